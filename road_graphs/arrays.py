@@ -1,0 +1,50 @@
+"""Small vectorised index operations shared by the stages."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+def offsets(counts: Array) -> Array:
+    """Start of each run of the given lengths, then their total."""
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def ranges(starts: Array, counts: Array) -> Array:
+    """`arange(start, start + count)` for each pair, concatenated."""
+    bounds = offsets(counts)
+    rows: Array = np.repeat(starts - bounds[:-1], counts) + np.arange(bounds[-1])
+    return rows
+
+
+def lookup(keys: Array, wanted: Array) -> Array:
+    """Position of each wanted value among the unique `keys`, or -1."""
+    if len(keys) == 0:
+        return np.full(wanted.shape, -1)
+    order = np.argsort(keys, kind="stable")
+    found = order[np.searchsorted(keys[order], wanted).clip(max=len(keys) - 1)]
+    return np.where(keys[found] == wanted, found, -1)
+
+
+def pair_keys(major: Array, minor: Array) -> Array:
+    """One sortable integer for each pair of 32-bit integers."""
+    keys: Array = (major.astype(np.int64) << 32) + minor
+    return keys
+
+
+def run_starts(values: Array) -> Array:
+    """True where a value differs from the one before it."""
+    starts = np.ones(len(values), dtype=bool)
+    starts[1:] = values[1:] != values[:-1]
+    return starts
+
+
+def previous_in_group(groups: Array) -> Array:
+    """For each row, the nearest earlier row of the same group, or -1."""
+    order = np.argsort(groups, kind="stable")
+    previous = np.empty(len(groups), dtype=np.int64)
+    previous[order] = np.where(run_starts(groups[order]), -1, np.roll(order, 1))
+    return previous

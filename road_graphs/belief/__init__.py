@@ -1,0 +1,1 @@
+"""Belief functions over a family of focal sets, as pure tensor maths."""

@@ -1,0 +1,1 @@
+"""Novelty scores. Higher always means more novel."""

@@ -1,0 +1,1 @@
+"""Metrics, tables, the regression check and the report."""

@@ -1,0 +1,1 @@
+"""Windowed temporal graphs: building, storing and batching."""

@@ -1,0 +1,173 @@
+"""The node table: one scene node for each annotated frame, followed by that frame's agents."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from road_graphs.arrays import Array, lookup, pair_keys, run_starts
+from road_graphs.errors import RsgError
+from road_graphs.graphs.options import NODE_TYPE_FEATURES
+from road_graphs.limits import MAX_AGENTS_PER_FRAME
+from road_graphs.storage.columns import codes_and_names, codes_in, named
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """Rows sorted by sequence and frame. Text columns are positions in the name lists, or -1 for none."""
+
+    sequence: Array
+    frame: Array
+    timestamp_s: Array
+    track: Array
+    label: Array
+    category: Array
+    features: Mapping[str, Array]
+    sequence_names: Sequence[str]
+    track_names: Sequence[str]
+    class_names: Sequence[str]
+    category_names: Sequence[str]
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    @cached_property
+    def is_agent(self) -> Array:
+        return np.asarray(self.track >= 0)
+
+    @cached_property
+    def frame_bounds(self) -> Array:
+        """The row of each frame's scene node, then the number of rows."""
+        return np.append(np.flatnonzero(~self.is_agent), len(self))
+
+    @cached_property
+    def frame_keys(self) -> Array:
+        scenes = self.frame_bounds[:-1]
+        return pair_keys(self.sequence[scenes], self.frame[scenes])
+
+    @cached_property
+    def frame_index(self) -> Array:
+        """For each row, the position of its frame among the frames."""
+        return np.cumsum(~self.is_agent) - 1
+
+    def earlier_frames(self, distance: int) -> Array:
+        """For each frame, the position of the one numbered `distance` less, or -1."""
+        return lookup(self.frame_keys, self.frame_keys - distance)
+
+    def earlier_rows(self, distance: int) -> Array:
+        """For each row, the same track's (or the scene's) row `distance` frame numbers earlier, or -1."""
+        earlier = self.earlier_frames(distance)[self.frame_index]
+        return lookup(pair_keys(self.frame_index, self.track + 1), pair_keys(earlier, self.track + 1))
+
+    def matrix(self, names: Sequence[str]) -> Array:
+        return np.array([self.features[name] for name in names], np.float32).reshape(len(names), -1).T.copy()
+
+    def select(self, keep: Array) -> "Nodes":
+        """The rows where `keep` is true. A frame's agents must go if its scene node does."""
+        if keep.all():
+            return self
+        columns = ("sequence", "frame", "timestamp_s", "track", "label", "category")
+        features = {name: values[keep] for name, values in self.features.items()}
+        return replace(self, features=features, **{name: getattr(self, name)[keep] for name in columns})
+
+    def of_sequences(self, names: Collection[str]) -> "Nodes":
+        return self.select(np.array([name in names for name in self.sequence_names], bool)[self.sequence])
+
+    def to_arrow(self) -> pa.Table:
+        return pa.table(
+            {
+                "sequence": named(self.sequence, self.sequence_names),
+                "frame": self.frame,
+                "timestamp_s": self.timestamp_s,
+                "track": named(self.track, self.track_names),
+                "label": named(self.label, self.class_names),
+                "category": named(self.category, self.category_names),
+                **self.features,
+            }
+        )
+
+    @classmethod
+    def from_arrow(cls, table: pa.Table, feature_names: Sequence[str], class_names: Sequence[str]) -> "Nodes":
+        sequence, sequence_names = _in_order_of_appearance(table["sequence"])
+        track, track_names = codes_and_names(table["track"])
+        category, category_names = codes_and_names(table["category"])
+        return cls(
+            sequence=sequence,
+            frame=table["frame"].to_numpy(),
+            timestamp_s=table["timestamp_s"].to_numpy(),
+            track=track,
+            label=codes_in(table["label"], class_names),
+            category=category,
+            features={name: table[name].to_numpy() for name in feature_names},
+            sequence_names=sequence_names,
+            track_names=track_names,
+            class_names=class_names,
+            category_names=category_names,
+        )
+
+
+def _in_order_of_appearance(column: pa.ChunkedArray) -> tuple[Array, list[str]]:
+    codes, names = codes_and_names(column)
+    starts = run_starts(codes)
+    return np.cumsum(starts, dtype=np.int32) - 1, [names[code] for code in codes[starts]]
+
+
+def nodes_from_tracks(
+    frames: pa.Table,
+    agents: pa.Table,
+    feature_names: Sequence[str],
+    class_names: Sequence[str],
+    left_out_categories: Collection[str],
+) -> tuple[Nodes, dict[str, Counter[str]]]:
+    """The node table for one view of some tracks, and for each sequence the agents left out, by reason."""
+    frame_sequence, sequence_names = _in_order_of_appearance(frames["sequence"])
+    annotated = frames["annotated"].to_numpy()
+    frame_sequence, frame_number = frame_sequence[annotated], frames["frame"].to_numpy()[annotated]
+    sequence = codes_in(agents["sequence"], sequence_names)
+    category, category_names = codes_and_names(agents["category"])
+    features = {name: agents[name].to_numpy() for name in feature_names}
+
+    reasons = [*category_names, "out of view"]
+    unwanted = np.array([*(name in left_out_categories for name in category_names), False])[category]
+    left_out = unwanted | np.isnan(features[feature_names[0]])
+    reason = np.where(unwanted, category, len(reasons) - 1)[left_out]
+    tallies: dict[str, Counter[str]] = {name: Counter() for name in sequence_names}
+    for key, count in zip(*np.unique(sequence[left_out] * len(reasons) + reason, return_counts=True), strict=True):
+        tallies[sequence_names[key // len(reasons)]][reasons[key % len(reasons)]] = int(count)
+
+    kept = np.flatnonzero(~left_out) if left_out.any() else slice(None)
+    agent_keys = pair_keys(sequence, agents["frame"].to_numpy())[kept]
+    frame_of_agent = np.searchsorted(pair_keys(frame_sequence, frame_number), agent_keys)
+    sizes = np.bincount(frame_of_agent, minlength=len(frame_number)) + 1
+    for index in np.flatnonzero(sizes > MAX_AGENTS_PER_FRAME + 1)[:1]:
+        raise RsgError(
+            f"Sequence {sequence_names[frame_sequence[index]]!r}, frame {frame_number[index]} has "
+            f"{sizes[index] - 1} agents, past the limit of {MAX_AGENTS_PER_FRAME}. Check the frame numbers."
+        )
+    is_agent = np.zeros(sizes.sum(), bool)
+    is_agent[np.arange(len(frame_of_agent)) + frame_of_agent + 1] = True
+
+    def spread(values: Array, at_scenes: int) -> Array:
+        column = np.full(len(is_agent), at_scenes, values.dtype)
+        column[is_agent] = values[kept]
+        return column
+
+    track, track_names = codes_and_names(agents["track"])
+    node_types = dict(zip(NODE_TYPE_FEATURES, (~is_agent, is_agent), strict=True))
+    nodes = Nodes(
+        sequence=np.repeat(frame_sequence, sizes),
+        frame=np.repeat(frame_number, sizes),
+        timestamp_s=np.repeat(frames["timestamp_s"].to_numpy()[annotated], sizes),
+        track=spread(track, -1),
+        label=spread(codes_in(agents["label"], class_names), -1),
+        category=spread(category, -1),
+        features={name: spread(values, 0) for name, values in features.items()} | node_types,
+        sequence_names=sequence_names,
+        track_names=track_names,
+        class_names=class_names,
+        category_names=category_names,
+    )
+    return nodes, tallies

@@ -1,0 +1,90 @@
+"""Shards: a node table, which holds each agent-frame once, and a table of the graphs over its rows."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from road_graphs.arrays import Array, run_starts
+from road_graphs.graphs.nodes import Nodes
+from road_graphs.graphs.options import GraphOptions, GraphsManifest, ShardInfo
+from road_graphs.graphs.topology import Topology
+from road_graphs.graphs.windows import Windowing
+from road_graphs.storage.columns import named, read_parquet, write_parquet
+from road_graphs.storage.workspace import PathLike
+
+
+def windowing_of(options: GraphOptions, frame_unit: int) -> Windowing:
+    return Windowing(options.window, options.stride * frame_unit, options.step * frame_unit)
+
+
+def window_numbers(nodes: Nodes, topology: Topology) -> Array:
+    """Each graph's place among those of its sequence."""
+    position = np.arange(len(topology), dtype=np.int32)
+    starts = run_starts(nodes.sequence[topology.first_rows])
+    return np.asarray(position - np.maximum.accumulate(position * starts))
+
+
+def write_shard(stem: Path, format: str, nodes: Nodes, topology: Topology) -> None:
+    def lists(values: Array, bounds: Array) -> pa.Array:
+        return pa.LargeListArray.from_arrays(bounds, values)
+
+    graphs = {
+        "sequence": named(nodes.sequence[topology.first_rows], nodes.sequence_names),
+        "window": window_numbers(nodes, topology),
+        "first_frame": nodes.frame[topology.first_rows],
+        "last_frame": nodes.frame[topology.last_rows],
+        "node_rows": lists(topology.rows, topology.node_bounds),
+        "edge_source": lists(topology.source, topology.edge_bounds),
+        "edge_target": lists(topology.target, topology.edge_bounds),
+        "edge_type": lists(topology.edge_type, topology.edge_bounds),
+    }
+    tables = {"nodes": nodes.to_arrow(), "graphs": pa.table(graphs)}
+    if format == "hdf5":
+        from road_graphs.graphs.hdf5 import write_hdf5
+
+        write_hdf5(tables, stem.with_suffix(".h5"))
+    else:
+        for name, table in tables.items():
+            write_parquet(table, stem.with_suffix(f".{name}.parquet"))
+
+
+@dataclass(frozen=True)
+class Graphs:
+    """A finished build."""
+
+    folder: Path
+    manifest: GraphsManifest
+
+    @classmethod
+    def open(cls, folder: "PathLike | Graphs") -> "Graphs":
+        return folder if isinstance(folder, Graphs) else cls(Path(folder), GraphsManifest.read(folder))
+
+    @property
+    def windowing(self) -> Windowing:
+        return windowing_of(self.manifest.options, self.manifest.frame_unit)
+
+    def nodes(self, shard: ShardInfo) -> Nodes:
+        return Nodes.from_arrow(self._table(shard, "nodes"), self.manifest.feature_names, self.manifest.class_names)
+
+    def topology(self, shard: ShardInfo) -> Topology:
+        table = self._table(shard, "graphs")
+        rows, source, target, types = (
+            table[name].combine_chunks() for name in ("node_rows", "edge_source", "edge_target", "edge_type")
+        )
+        return Topology(
+            rows=rows.values.to_numpy(),
+            node_bounds=rows.offsets.to_numpy(),
+            source=source.values.to_numpy(),
+            target=target.values.to_numpy(),
+            edge_type=types.values.to_numpy(),
+            edge_bounds=source.offsets.to_numpy(),
+        )
+
+    def _table(self, shard: ShardInfo, name: str) -> pa.Table:
+        if self.manifest.options.format == "hdf5":
+            from road_graphs.graphs.hdf5 import read_hdf5
+
+            return read_hdf5(self.manifest.read_file(self.folder, f"{shard.path}.h5"), name)
+        return read_parquet(self.manifest.read_file(self.folder, f"{shard.path}.{name}.parquet"))

@@ -1,0 +1,101 @@
+"""The one builder of graphs: windows in, nodes and edges out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from road_graphs.arrays import Array, offsets, ranges
+from road_graphs.errors import RsgError
+from road_graphs.graphs.nodes import Nodes
+from road_graphs.graphs.options import EDGE_TYPES
+from road_graphs.limits import MAX_NODES_PER_WINDOW
+
+SELF_LOOP, SCENE_AGENT, SCENE_SCENE, SAME_TRACK = range(len(EDGE_TYPES))
+
+
+@dataclass(frozen=True)
+class Topology:
+    """Many graphs in flat arrays. A graph's nodes are in frame order, so its first and last give its span."""
+
+    rows: Array
+    """For each node, its row in the node table."""
+    node_bounds: Array
+    source: Array
+    """Like `target`, a position within the edge's own graph."""
+    target: Array
+    edge_type: Array
+    edge_bounds: Array
+
+    def __len__(self) -> int:
+        return len(self.node_bounds) - 1
+
+    @property
+    def first_rows(self) -> Array:
+        return np.asarray(self.rows[self.node_bounds[:-1]])
+
+    @property
+    def last_rows(self) -> Array:
+        return np.asarray(self.rows[self.node_bounds[1:] - 1])
+
+    def per_node(self, values: Array) -> Array:
+        """Repeat one value a graph for each of its nodes."""
+        return np.repeat(values, np.diff(self.node_bounds))
+
+    @staticmethod
+    def concatenate(parts: Sequence["Topology"], row_counts: Sequence[int]) -> "Topology":
+        """The graphs of several node tables, as graphs of those tables joined."""
+        shifts = offsets(np.array(row_counts))[:-1]
+        return Topology(
+            rows=np.concatenate([part.rows + np.int32(s) for part, s in zip(parts, shifts, strict=True)]),
+            node_bounds=offsets(np.concatenate([np.diff(part.node_bounds) for part in parts])),
+            source=np.concatenate([part.source for part in parts]),
+            target=np.concatenate([part.target for part in parts]),
+            edge_type=np.concatenate([part.edge_type for part in parts]),
+            edge_bounds=offsets(np.concatenate([np.diff(part.edge_bounds) for part in parts])),
+        )
+
+
+def connect(nodes: Nodes, windows: Array, step: int) -> Topology:
+    """Build a graph for each row of `windows`: frame positions `step` numbers apart, or -1 for none."""
+    frame_starts, frame_sizes = nodes.frame_bounds[:-1], np.diff(nodes.frame_bounds)
+    sizes = np.where(windows >= 0, frame_sizes[windows], 0)
+    graph_sizes = sizes.sum(axis=1)
+    _refuse_huge_windows(nodes, windows, graph_sizes)
+    rows = ranges(frame_starts[windows].ravel(), sizes.ravel())
+
+    def per_node(values: Array) -> Array:
+        return np.repeat(values.ravel().astype(np.int32), sizes.ravel())
+
+    # Positions count from the start of each graph. Subtracting a frame's shift turns its rows into positions.
+    scene_positions = sizes.cumsum(axis=1) - sizes
+    shifts = frame_starts[windows] - scene_positions
+    position, scene = (rows - per_node(shifts)).astype(np.int32), per_node(scene_positions)
+    earlier_row = nodes.earlier_rows(step)[rows]
+    earlier = (earlier_row - per_node(np.roll(shifts, 1, axis=1))).astype(np.int32)
+    is_agent, continues = position != scene, (earlier_row >= 0) & (scene > 0)
+
+    # Each node owns up to five edges: its loop, a pair with its scene, and a pair with its earlier self.
+    exists = np.stack([np.ones(len(rows), bool), is_agent, is_agent, continues, continues], axis=1)
+    chosen = np.flatnonzero(exists)
+    types = np.empty(exists.shape, np.int8)
+    types[:, 0], types[:, 1:3] = SELF_LOOP, SCENE_AGENT
+    types[:, 3] = types[:, 4] = np.where(is_agent, np.int8(SAME_TRACK), np.int8(SCENE_SCENE))
+    node_bounds = offsets(graph_sizes)
+    return Topology(
+        rows=rows.astype(np.int32),
+        node_bounds=node_bounds,
+        source=np.stack([position, scene, position, earlier, position], axis=1).take(chosen),
+        target=np.stack([position, position, scene, position, earlier], axis=1).take(chosen),
+        edge_type=types.take(chosen),
+        edge_bounds=np.searchsorted(chosen, node_bounds * exists.shape[1]),
+    )
+
+
+def _refuse_huge_windows(nodes: Nodes, windows: Array, graph_sizes: Array) -> None:
+    for index in np.flatnonzero(graph_sizes > MAX_NODES_PER_WINDOW)[:1]:
+        row = nodes.frame_bounds[windows[index, -1]]
+        raise RsgError(
+            f"The window that ends at frame {nodes.frame[row]} of {nodes.sequence_names[nodes.sequence[row]]!r} "
+            f"has {graph_sizes[index]} nodes, past the limit of {MAX_NODES_PER_WINDOW}. Use a smaller --window."
+        )

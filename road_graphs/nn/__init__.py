@@ -1,0 +1,1 @@
+"""The GATv2 encoder, its kernels and the heads."""

@@ -1,0 +1,135 @@
+"""A fast drop-in for PyG's `GATv2Conv`."""
+
+import math
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from road_graphs.nn.adjacency import Adjacency
+from road_graphs.nn.attention import AttentionOptions, FusedAttention
+from road_graphs.nn.sparse import SparseFeatures, project
+
+Features = Tensor | SparseFeatures
+
+
+class FusedGATv2Conv(nn.Module):
+    r"""GATv2 (Brody, Alon and Yahav, 2022), with `GATv2Conv`'s arguments, state dict and results.
+
+    .. math::
+        x'_i = \sum_j \alpha_{ij} W_l x_j, \qquad
+        \alpha_{ij} = \mathrm{softmax}_j \, a^\top \mathrm{LeakyReLU}(W_l x_j + W_r x_i)
+
+    Float32 on the CPU runs the fused kernels. Other devices and types run PyG's operator on the same
+    parameters. Edge features, lazy sizes and second derivatives are not supported.
+    """
+
+    def __init__(
+        self,
+        in_channels: int | tuple[int, int],
+        out_channels: int,
+        heads: int = 1,
+        concat: bool = True,
+        negative_slope: float = 0.2,
+        dropout: float = 0.0,
+        add_self_loops: bool = True,
+        *,
+        bias: bool = True,
+        share_weights: bool = False,
+        residual: bool = False,
+    ) -> None:
+        super().__init__()
+        sources, targets = (in_channels, in_channels) if isinstance(in_channels, int) else in_channels
+        if min(sources, targets, out_channels, heads) < 1:
+            raise ValueError("Channels and heads must be positive; lazy sizes (-1) are not supported")
+        self.in_channels, self.out_channels, self.heads, self.concat = in_channels, out_channels, heads, concat
+        self.negative_slope, self.dropout, self.add_self_loops = negative_slope, dropout, add_self_loops
+        self.share_weights = share_weights
+        width = heads * out_channels if concat else out_channels
+        self.lin_l = nn.Linear(sources, heads * out_channels, bias)
+        self.lin_r = self.lin_l if share_weights else nn.Linear(targets, heads * out_channels, bias)
+        self.att = nn.Parameter(torch.empty(1, heads, out_channels))
+        self.res = nn.Linear(targets, width, bias=False) if residual else None
+        self.bias = nn.Parameter(torch.empty(width)) if bias else None
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        for linear in filter(None, (self.lin_l, self.lin_r, self.res)):
+            linear.reset_parameters()
+            nn.init.xavier_uniform_(linear.weight)
+        bound = math.sqrt(6 / (self.heads + self.out_channels))
+        nn.init.uniform_(self.att, -bound, bound)
+        if self.bias is not None:
+            nn.init.zeros_(self.bias)
+
+    def forward(
+        self,
+        x: Features | tuple[Features, Features],
+        edge_index: Tensor | Adjacency,
+        *,
+        return_attention_weights: bool | None = None,
+        relu: bool = False,
+        output_dropout: float = 0.0,
+    ) -> Any:
+        """An `Adjacency` is used as it is, and saves grouping the edges at each call.
+
+        `relu` and `output_dropout` apply those steps to the output, within the kernel where possible.
+        Returned attention weights carry no gradient on the CPU.
+        """
+        sources, targets = x if isinstance(x, tuple) else (x, x)
+        adjacency = edge_index
+        if isinstance(adjacency, Tensor):
+            adjacency = Adjacency.checked(adjacency, len(sources), len(targets), self.add_self_loops)
+        elif (adjacency.num_sources, adjacency.num_targets) != (len(sources), len(targets)):
+            raise ValueError("The adjacency was made for another number of nodes")
+        dropout = output_dropout if self.training else 0.0
+        if self.att.is_cpu and self.att.dtype == torch.float32 and not torch.is_autocast_enabled("cpu"):
+            fuse = relu and dropout < 1 and (self.concat or self.heads == 1)
+            out, weights = self._fused(sources, targets, adjacency, fuse, dropout if fuse else 0.0)
+            if return_attention_weights:
+                weights = weights[adjacency.by_target.order.argsort()]
+        else:
+            fuse = False
+            out, (_, weights) = self._with_pyg(sources, targets, adjacency)
+        if not fuse:
+            out = nn.functional.dropout(out.relu() if relu else out, dropout)
+        return (out, (adjacency.edge_index, weights)) if return_attention_weights else out
+
+    def _fused(
+        self, sources: Features, targets: Features, adjacency: Adjacency, relu: bool, dropout: float
+    ) -> tuple[Tensor, Tensor]:
+        left = project(sources, self.lin_l)
+        right = left if self.share_weights and targets is sources else project(targets, self.lin_r)
+        skip = None if self.res is None else project(targets, self.res)
+        options = AttentionOptions(self.negative_slope, self.dropout if self.training else 0.0, relu, dropout)
+        if self.concat or self.heads == 1:
+            out, weights = FusedAttention.apply(left, right, self.att, self.bias, skip, adjacency, options)
+            return out, weights
+        out, weights = FusedAttention.apply(left, right, self.att, None, None, adjacency, options)
+        out = out.view(len(out), self.heads, self.out_channels).mean(dim=1)
+        return sum((term for term in (skip, self.bias) if term is not None), out), weights
+
+    def _with_pyg(self, sources: Features, targets: Features, adjacency: Adjacency) -> Any:
+        operator = _pyg_operator(
+            self.in_channels,
+            self.out_channels,
+            self.heads,
+            self.concat,
+            self.negative_slope,
+            self.dropout,
+            bias=self.bias is not None,
+            residual=self.res is not None,
+        ).train(self.training)
+        parameters = dict(self.named_parameters(remove_duplicate=False))
+        inputs = ((sources, targets), adjacency.edge_index)
+        return torch.func.functional_call(operator, parameters, inputs, {"return_attention_weights": True})
+
+
+@cache
+def _pyg_operator(*arguments: Any, **options: bool) -> Any:
+    """A `GATv2Conv` without weights of its own. PyG is imported only here, since that takes seconds."""
+    from torch_geometric.nn import GATv2Conv
+
+    with torch.device("meta"):
+        return GATv2Conv(*arguments, add_self_loops=False, **options)

@@ -1,0 +1,1 @@
+"""Readers that turn each dataset's own format into tracks."""

@@ -1,0 +1,1 @@
+"""nuScenes and its relatives."""

@@ -1,0 +1,40 @@
+"""The official nuScenes splits (Motional), as ranges of scene numbers."""
+
+_TRAIN = """
+1-2 4-11 19-34 41-76 120-135 138-139 149-152 154-155 157-168 170-185 187-188 190-196 199-200 202-204 206-214
+218-220 222 224-264 283-306 315-318 321 323-324 328 347-386 388-403 405-408 410-459 461-465 467-469 471-472
+474-480 499-502 504-515 517-518 525-539 541-546 566 568 570-578 580 582-600 639-679 681 683-689 695-698
+700-701 703-719 726-728 730-731 733-741 744 746-747 749-752 757-765 767-769 786-787 789-792 803-806 808-813
+815-817 819-822 847-856 858 860-866 868-873 875-878 880 882-903 945 947 949 952-953 955-961 975-984 988-992
+994-1025 1044-1058 1074-1102 1104-1110
+"""
+_VAL = """
+3 12-18 35-36 38-39 92-110 221 268-278 329-332 344-346 519-524 552-565 625-627 629-630 632-638 770-771 775
+777-778 780-784 794-800 802 904-917 919-931 962-963 966-969 971-972 1059-1073
+"""
+_TEST = """
+77-91 111-119 140 142-148 265-266 279-282 307-314 333-343 481-498 547-551 601-604 606-624 827-831 833-842
+844-846 932-933 935-943 1026-1043
+"""
+
+
+def _scenes(ranges: str) -> list[str]:
+    bounds = [[int(number) for number in item.split("-")] for item in ranges.split()]
+    return [f"scene-{number:04d}" for ends in bounds for number in range(ends[0], ends[-1] + 1)]
+
+
+OFFICIAL_SPLITS = {
+    "train": _scenes(_TRAIN),
+    "val": _scenes(_VAL),
+    "test": _scenes(_TEST),
+    "mini_train": _scenes("61 553 655 757 796 1077 1094 1100"),
+    "mini_val": _scenes("103 916"),
+}
+
+
+def split_ids(scene_names: list[str]) -> list[list[str]]:
+    """Each scene's official split. The mini splits apply when there are only mini's scenes."""
+    is_mini = set(scene_names) <= {*OFFICIAL_SPLITS["mini_train"], *OFFICIAL_SPLITS["mini_val"]}
+    splits = ("mini_train", "mini_val") if is_mini else ("train", "val", "test")
+    split_of = {name: split for split in splits for name in OFFICIAL_SPLITS[split]}
+    return [[split_of[name]] if name in split_of else [] for name in scene_names]

@@ -1,0 +1,1 @@
+"""Seeded synthetic data in the real datasets' file formats."""

@@ -1,0 +1,1 @@
+"""Users' own track tables, in CSV or Parquet."""

@@ -1,0 +1,1 @@
+"""What the stages keep on disk: workspace, fingerprints, manifests and the tracks format."""

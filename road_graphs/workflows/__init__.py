@@ -1,0 +1,1 @@
+"""The Python API's jobs, which chain the stages and run those that are missing."""

@@ -1,0 +1,105 @@
+"""Getting graphs: from raw data, from stored tracks, or from the latest build that suits."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from road_graphs.errors import RsgError, choose
+from road_graphs.executors import Executor
+from road_graphs.graphs.build import build_fingerprint, build_from_tracks
+from road_graphs.graphs.options import GraphsManifest, graph_options
+from road_graphs.graphs.shards import Graphs
+from road_graphs.sources.ingest import SOURCES, ingest, source_files
+from road_graphs.storage.tracks import IngestOptions, Tracks, TracksManifest
+from road_graphs.storage.workspace import PathLike, Workspace
+
+log = logging.getLogger(__name__)
+
+
+def build_graphs(
+    dataset: str,
+    source: Any = None,
+    *,
+    window: int | None = None,
+    stride: int | None = None,
+    step: int | None = None,
+    view: str | None = None,
+    fold: str | int | None = None,
+    format: str = "parquet",
+    options: IngestOptions | None = None,
+    out: PathLike | None = None,
+    data: PathLike | None = None,
+    executor: Executor | None = None,
+) -> Graphs:
+    """Build windowed graphs, ingesting first if needed. Options left out take the paper's values.
+
+    `source` is a path or a devkit `NuScenes`. Without it, this reads `raw/<dataset>` in the workspace,
+    or failing that the dataset's latest tracks.
+    """
+    workspace = Workspace(data)
+    tracks = find_tracks(dataset, source, options, workspace, executor)
+    chosen = graph_options(
+        tracks.manifest, window=window, stride=stride, step=step, view=view, fold=fold, format=format
+    )
+    name = f"{tracks.manifest.dataset}-{chosen.view}-w{chosen.window}-s{chosen.stride}-t{chosen.step}"
+    folder = Path(out) if out else workspace.graphs / f"{name}-{build_fingerprint(tracks, chosen)[:8]}"
+    return build_from_tracks(tracks, chosen, folder, executor)
+
+
+def find_tracks(
+    dataset: str, source: Any, options: IngestOptions | None, workspace: Workspace, executor: Executor | None
+) -> Tracks:
+    if isinstance(source, Tracks):
+        return source
+    dataset = choose("dataset", dataset, SOURCES)
+    if source is None and not source_files(dataset, workspace.raw / dataset):
+        for folder, manifest in TracksManifest.latest_first(workspace.tracks):
+            if manifest.dataset == dataset and not manifest.options.detections:
+                wanted = manifest.options if options in (None, IngestOptions()) else options
+                if _is_there(dataset, manifest.source):
+                    return ingest(dataset, manifest.source, options=wanted, data=workspace.root, executor=executor)
+                if wanted == manifest.options:
+                    log.info("Using tracks %s%s", folder, " (SYNTHETIC data)" * manifest.content.synthetic)
+                    return Tracks(folder, manifest)
+    return ingest(dataset, source, options=options, data=workspace.root, executor=executor)
+
+
+def latest_graphs(dataset: str, workspace: Workspace, *, view: str | None = None) -> Graphs:
+    """The dataset's latest build of ground truth in this view, brought up to date with its source."""
+    for folder, manifest in _builds(dataset, workspace):
+        if view in (None, manifest.options.view):
+            return with_options(Graphs(folder, manifest), workspace)
+    return build_graphs(dataset, view=view, data=workspace.root)
+
+
+def with_options(graphs: Graphs, workspace: Workspace, **changes: Any) -> Graphs:
+    """A build like this one but for `changes`, from its source as that is today."""
+    manifest = graphs.manifest
+    wanted = msgspec.structs.asdict(manifest.options) | changes
+    source: Path | Tracks | None = None
+    if _is_there(manifest.dataset, manifest.source):
+        source = Path(str(manifest.source))
+    elif wanted == msgspec.structs.asdict(manifest.options):
+        log.info("Using graphs %s%s", graphs.folder, " (SYNTHETIC data)" * manifest.synthetic)
+        return graphs
+    else:
+        stored = TracksManifest.latest_first(workspace.tracks)
+        source = next((Tracks(f, m) for f, m in stored if m.fingerprint == manifest.tracks_fingerprint), None)
+    if source is None:
+        flags = " ".join(f"--{name} {value}" for name, value in changes.items())
+        raise RsgError(f"This needs graphs like {graphs.folder} but with {flags}. Make them with `rsg build-graphs`.")
+    return build_graphs(manifest.dataset, source, options=manifest.ingest_options, data=workspace.root, **wanted)
+
+
+def _builds(dataset: str, workspace: Workspace) -> list[tuple[Path, GraphsManifest]]:
+    return [
+        (folder, manifest)
+        for folder, manifest in GraphsManifest.latest_first(workspace.graphs)
+        if manifest.dataset == dataset and not manifest.ingest_options.detections
+    ]
+
+
+def _is_there(dataset: str, source: str | None) -> bool:
+    return source is not None and bool(source_files(dataset, Path(source)))
