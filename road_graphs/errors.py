@@ -1,5 +1,6 @@
 """The one error that bad input raises."""
 
+import importlib.util
 from collections.abc import Iterable
 
 
@@ -22,3 +23,8 @@ def choose(kind: str, name: str, choices: Iterable[str]) -> str:
     if len(matches) != 1:
         raise RsgError(f"Unknown {kind} {name!r}. Choose from: {listing(choices, 40)}.")
     return matches[0]
+
+
+def require_extra(module: str, extra: str) -> None:
+    if importlib.util.find_spec(module) is None:
+        raise RsgError(f"This needs the '{extra}' extra. In the project's folder, run: pip install \".[{extra}]\"")

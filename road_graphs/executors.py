@@ -4,49 +4,126 @@ import multiprocessing
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Protocol, TypeVar
+
+from road_graphs.errors import RsgError, require_extra
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+_CONNECT_TIMEOUT_S = 10
+_WAIT_FOR_WORKERS_S = 3600  # A batch queue can take long to start them.
 
 
 class Executor(Protocol):
-    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
-        """Apply `function` to each task and return the results in order."""
+    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task], *, torch: bool = False) -> list[Result]:
+        """Apply `function` to each task and return the results in order. A task may be run twice.
+
+        `torch` says that the tasks use it, and so cannot run in a forked process.
+        """
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
+def is_first_rank() -> bool:
+    """False only in the extra processes that `torchrun` starts."""
+    return os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
+
+
+def threads_for(runs: int) -> int:
+    """Each run's threads. Set by the whole sweep's size, so that results do not depend on who runs what."""
+    return max(1, usable_cores() // runs)
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    import torch
+    from threadpoolctl import threadpool_limits
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        with threadpool_limits(count, "blas"):
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def executor_for(scheduler: str | None, workers: int | None = None) -> Executor:
+    return DaskExecutor(scheduler) if scheduler else LocalExecutor(workers)
+
+
 class LocalExecutor:
-    """All cores of this machine."""
+    """Processes on this machine, by default one for each core."""
 
     def __init__(self, workers: int | None = None) -> None:
         self.workers = workers or usable_cores()
 
-    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task], *, torch: bool = False) -> list[Result]:
         workers = min(self.workers, len(tasks))
         if workers <= 1 or multiprocessing.current_process().daemon:
             return [function(task) for task in tasks]
+        if torch:
+            from joblib import Parallel, delayed, parallel_config
+
+            options = {"initializer": _exit_with_parent, "initargs": (os.getpid(),)}
+            with parallel_config("loky", inner_max_num_threads=usable_cores(), **options):
+                return list(Parallel(workers, batch_size=1)(delayed(function)(task) for task in tasks))
         # Forking starts at once and needs no `__main__` guard in users' scripts, but only Linux does it safely.
         with (
-            ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _exit_with_parent)
+            ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _exit_with_parent, (os.getpid(),))
             if sys.platform == "linux"
             else ThreadPoolExecutor(workers)
         ) as pool:
             return list(pool.map(function, tasks))
 
 
-def _exit_with_parent() -> None:
-    """An orphaned worker would hold its parent's lock on the output folder for ever."""
+class DaskExecutor:
+    """A Dask cluster whose workers have this package and see the same paths."""
+
+    def __init__(self, address: str) -> None:
+        require_extra("distributed", "cluster")
+        self.address = address
+
+    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task], *, torch: bool = False) -> list[Result]:
+        from distributed import Client
+
+        try:
+            client = Client(self.address, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise RsgError(
+                f"No Dask scheduler answers at {self.address} ({error}). Start one, or leave out --scheduler."
+            ) from error
+        with client:
+            client.wait_for_workers(1, _WAIT_FOR_WORKERS_S)
+            jobs = [_Job(function, task, torch) for task in tasks]
+            return list(client.gather(client.map(_Job.run, jobs, pure=False)))
+
+
+class _Job:
+    """Hides a task from Dask, which would search it for keys. Torch's random state is one a process."""
+
+    _one_at_a_time = threading.Lock()
+
+    def __init__(self, function: Callable[[Task], object], task: Task, exclusive: bool) -> None:
+        self.function, self.task, self.exclusive = function, task, exclusive
+
+    def run(self) -> object:
+        with self._one_at_a_time if self.exclusive else threading.Lock():
+            return self.function(self.task)
+
+
+def _exit_with_parent(parent: int) -> None:
+    """An orphaned worker would hold the lock on an output folder for ever."""
 
     def watch() -> None:
-        parent = multiprocessing.parent_process()
-        if parent is not None:
-            parent.join()
-            os._exit(1)
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -73,9 +73,6 @@ class Nodes:
         features = {name: values[keep] for name, values in self.features.items()}
         return replace(self, features=features, **{name: getattr(self, name)[keep] for name in columns})
 
-    def of_sequences(self, names: Collection[str]) -> "Nodes":
-        return self.select(np.array([name in names for name in self.sequence_names], bool)[self.sequence])
-
     def to_arrow(self) -> pa.Table:
         return pa.table(
             {

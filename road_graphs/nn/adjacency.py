@@ -1,59 +1,78 @@
-"""Edges, grouped once for all the layers and steps that use them."""
+"""Edges, grouped by target once for all the layers and steps that use them."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from road_graphs.arrays import Array
-from road_graphs.nn.kernels import group_edges
+from road_graphs.nn.jit import kernel
 
 
-class ByTarget(NamedTuple):
-    bounds: Array
-    sources: Array
-    targets: Array
-    order: Array
-    """Each grouped edge's position in `edge_index`."""
+@kernel()
+def group_edges(keys: Array, groups: int) -> tuple[Array, Array]:
+    """A stable counting sort: each group's bounds, and the edges in order."""
+    bounds = np.zeros(groups + 1, np.int64)
+    for key in keys:
+        bounds[key + 1] += 1
+    bounds = np.cumsum(bounds)
+    cursor, order = bounds.copy(), np.empty(len(keys), np.uint32)
+    for edge, key in enumerate(keys):
+        order[cursor[key]] = edge
+        cursor[key] += 1
+    return bounds, order
 
 
 class Adjacency:
-    """Edges from `num_sources` nodes to `num_targets` nodes. It adds no self-loops and checks no index."""
+    """Target `i` receives from `sources[bounds[i]:bounds[i + 1]]`. The kernels trust these indices."""
 
-    def __init__(self, edge_index: Tensor, num_sources: int, num_targets: int | None = None) -> None:
-        self.edge_index = edge_index
+    def __init__(self, bounds: Array, sources: Array, num_sources: int) -> None:
+        self.bounds = bounds
+        self.sources = sources.astype(np.uint32, copy=False)  # Unsigned spares the check for negative indices.
         self.num_sources = num_sources
-        self.num_targets = num_sources if num_targets is None else num_targets
+        self.num_targets = len(bounds) - 1
+        self._edge_index: Tensor | None = None
 
     @classmethod
-    def checked(cls, edge_index: Tensor, num_sources: int, num_targets: int, self_loops: bool) -> "Adjacency":
-        """From a user's edges. With `self_loops`, each node gets exactly one, as in PyG."""
-        if edge_index.dim() != 2 or len(edge_index) != 2 or edge_index.is_floating_point() or edge_index.is_sparse:
-            raise ValueError(f"edge_index must be integers of shape (2, edges), not {tuple(edge_index.shape)}")
-        edges = edge_index.as_subclass(Tensor).long()
-        for ends, count in zip(edges, (num_sources, num_targets), strict=True):
-            if len(ends) and not 0 <= int(ends.min()) <= int(ends.max()) < count:
-                raise IndexError(f"edge_index refers to nodes outside 0 to {count - 1}")
-        if self_loops:
-            loops = torch.arange(min(num_sources, num_targets), device=edges.device).expand(2, -1)
-            edges = torch.cat([edges[:, edges[0] != edges[1]], loops], dim=1)
-        return cls(edges, num_sources, num_targets)
+    def from_arrays(cls, sources: Array, targets: Array, num_sources: int, num_targets: int) -> "Adjacency":
+        bounds, order = group_edges(targets.astype(np.uint32), num_targets)
+        return cls(bounds, sources[order], num_sources)
 
-    def to(self, device: torch.device) -> "Adjacency":
-        if self.edge_index.device == device:
-            return self
-        return Adjacency(self.edge_index.to(device), self.num_sources, self.num_targets)
+    @classmethod
+    def from_edge_index(cls, edge_index: Tensor, num_nodes: int, self_loops: bool = True) -> "Adjacency":
+        sources, targets = checked_edges(edge_index, num_nodes, num_nodes, self_loops).cpu().numpy()
+        return cls.from_arrays(sources, targets, num_nodes, num_nodes)
+
+    @classmethod
+    def loops_only(cls, num_nodes: int) -> "Adjacency":
+        return cls(np.arange(num_nodes + 1), np.arange(num_nodes), num_nodes)
 
     @cached_property
-    def by_target(self) -> ByTarget:
-        sources, targets = np.ascontiguousarray(self.edge_index.numpy())
-        bounds, order = group_edges(targets, self.num_targets)
-        # Unsigned indices spare the kernels the check for negative ones.
-        return ByTarget(bounds, sources[order].astype(np.uint32), targets[order].astype(np.uint32), order)
+    def targets(self) -> Array:
+        return np.repeat(np.arange(self.num_targets, dtype=np.uint32), self.bounds[1:] - self.bounds[:-1])
 
     @cached_property
     def by_source(self) -> tuple[Array, Array]:
-        """Each source's bounds, and its edges as positions in `by_target`."""
-        return group_edges(self.by_target.sources.astype(np.int64), self.num_sources)
+        """Each source's bounds, and its edges."""
+        return group_edges(self.sources, self.num_sources)
+
+    def edge_index(self, device: torch.device) -> Tensor:
+        if self._edge_index is None or self._edge_index.device != device:
+            self._edge_index = torch.from_numpy(np.array([self.sources, self.targets], np.int64)).to(device)
+        return self._edge_index
+
+
+def checked_edges(edge_index: Tensor, num_sources: int, num_targets: int, self_loops: bool) -> Tensor:
+    """A user's edges, within range. With `self_loops`, each node gets exactly one, as in PyG."""
+    is_plain = edge_index.layout == torch.strided and not edge_index.is_floating_point()
+    if not is_plain or edge_index.dim() != 2 or len(edge_index) != 2:
+        raise ValueError(f"edge_index must be integers of shape (2, edges), not {tuple(edge_index.shape)}")
+    edges = torch.stack([edge_index[0], edge_index[1]]).long()
+    for ends, count in zip(edges, (num_sources, num_targets), strict=True):
+        if len(ends) and not 0 <= int(ends.min()) <= int(ends.max()) < count:
+            raise IndexError(f"edge_index refers to nodes outside 0 to {count - 1}")
+    if not self_loops:
+        return edges
+    loops = torch.arange(min(num_sources, num_targets), device=edges.device).expand(2, -1)
+    return torch.cat([edges[:, edges[0] != edges[1]], loops], dim=1)

@@ -30,7 +30,7 @@ def _by_head(tensor: Tensor, att: Array) -> Array:
 class FusedAttention(torch.autograd.Function):
     """Scores, softmax, weighted sum, bias, skip, ReLU and dropout in one pass over the edges.
 
-    Returns the heads side by side, and the attention weights in `adjacency.by_target` order.
+    Returns the heads side by side, and the attention weights in the adjacency's order.
     """
 
     @staticmethod
@@ -44,7 +44,7 @@ class FusedAttention(torch.autograd.Function):
         adjacency: Adjacency,
         options: AttentionOptions,
     ) -> tuple[Tensor, Tensor]:
-        edges, vectors = adjacency.by_target, att.detach().numpy()[0]
+        edges, vectors = adjacency, att.detach().numpy()[0]
         out, weights = left.new_empty(right.shape), left.new_empty(len(edges.sources), len(vectors))
         scale = _NO_SCALE
         if options.attention_dropout:
@@ -78,7 +78,7 @@ class FusedAttention(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad_out: Tensor, _: None) -> tuple[Tensor | None, ...]:
         left, right, att, out = ctx.saved_tensors
-        edges, options, threads = ctx.adjacency.by_target, ctx.options, match_torch_threads()
+        edges, options, threads = ctx.adjacency, ctx.options, match_torch_threads()
         vectors, slope = att.detach().numpy()[0], np.float32(options.slope)
         grad_left, grad_right, grad_sum = (left.new_empty(like.shape) for like in (left, right, right))
         grad_scores = np.empty_like(ctx.weights)
@@ -100,7 +100,7 @@ class FusedAttention(torch.autograd.Function):
             per_thread[0],
             per_thread[1],
         )
-        source_bounds, edges_by_source = ctx.adjacency.by_source
+        source_bounds, edges_by_source = edges.by_source
         kernels.attend_backward_to_sources(
             _by_head(grad_sum, vectors),
             grad_scores,

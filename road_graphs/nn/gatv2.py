@@ -7,11 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from road_graphs.nn.adjacency import Adjacency
+from road_graphs.nn.adjacency import Adjacency, checked_edges
 from road_graphs.nn.attention import AttentionOptions, FusedAttention
-from road_graphs.nn.sparse import SparseFeatures, project
-
-Features = Tensor | SparseFeatures
+from road_graphs.nn.projection import project
+from road_graphs.nn.sparse import Features, dense
 
 
 class FusedGATv2Conv(nn.Module):
@@ -65,43 +64,50 @@ class FusedGATv2Conv(nn.Module):
 
     def forward(
         self,
-        x: Features | tuple[Features, Features],
+        x: Features | tuple[Tensor, Tensor],
         edge_index: Tensor | Adjacency,
         *,
         return_attention_weights: bool | None = None,
         relu: bool = False,
         output_dropout: float = 0.0,
     ) -> Any:
-        """An `Adjacency` is used as it is, and saves grouping the edges at each call.
+        """An `Adjacency` is used as it is, and its targets are the first nodes of `x`.
 
         `relu` and `output_dropout` apply those steps to the output, within the kernel where possible.
         Returned attention weights carry no gradient on the CPU.
         """
-        sources, targets = x if isinstance(x, tuple) else (x, x)
-        adjacency = edge_index
-        if isinstance(adjacency, Tensor):
-            adjacency = Adjacency.checked(adjacency, len(sources), len(targets), self.add_self_loops)
-        elif (adjacency.num_sources, adjacency.num_targets) != (len(sources), len(targets)):
+        counts = (len(x[0]), len(x[1])) if isinstance(x, tuple) else (len(x), len(x))
+        edges = edge_index
+        if isinstance(edges, Tensor):
+            edges = checked_edges(edges, *counts, self.add_self_loops)
+        elif edges.num_sources != counts[0] or edges.num_targets > counts[1]:
             raise ValueError("The adjacency was made for another number of nodes")
         dropout = output_dropout if self.training else 0.0
-        if self.att.is_cpu and self.att.dtype == torch.float32 and not torch.is_autocast_enabled("cpu"):
-            fuse = relu and dropout < 1 and (self.concat or self.heads == 1)
-            out, weights = self._fused(sources, targets, adjacency, fuse, dropout if fuse else 0.0)
-            if return_attention_weights:
-                weights = weights[adjacency.by_target.order.argsort()]
+        use_kernel = self.att.is_cpu and self.att.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        fuse = use_kernel and relu and dropout < 1 and (self.concat or self.heads == 1)
+        if use_kernel:
+            adjacency = Adjacency.from_arrays(*edges.numpy(), *counts) if isinstance(edges, Tensor) else edges
+            out, weights = self._fused(x, adjacency, fuse, dropout if fuse else 0.0)
+            if return_attention_weights and isinstance(edges, Tensor):
+                weights = weights[edges[1].argsort(stable=True).argsort()]
         else:
-            fuse = False
-            out, (_, weights) = self._with_pyg(sources, targets, adjacency)
+            out, (_, weights) = self._with_pyg(x, edges)
         if not fuse:
             out = nn.functional.dropout(out.relu() if relu else out, dropout)
-        return (out, (adjacency.edge_index, weights)) if return_attention_weights else out
+        if not return_attention_weights:
+            return out
+        return out, (edges if isinstance(edges, Tensor) else edges.edge_index(out.device), weights)
 
     def _fused(
-        self, sources: Features, targets: Features, adjacency: Adjacency, relu: bool, dropout: float
+        self, x: Features | tuple[Tensor, Tensor], adjacency: Adjacency, relu: bool, dropout: float
     ) -> tuple[Tensor, Tensor]:
-        left = project(sources, self.lin_l)
-        right = left if self.share_weights and targets is sources else project(targets, self.lin_r)
-        skip = None if self.res is None else project(targets, self.res)
+        for_sources = [(self.lin_l, adjacency.num_sources)]
+        for_targets = [(linear, adjacency.num_targets) for linear in (self.lin_r, self.res) if linear is not None]
+        if isinstance(x, tuple):
+            left, right, *skips = *project(x[0], for_sources), *project(x[1], for_targets)
+        else:
+            left, right, *skips = project(x, for_sources + for_targets)
+        skip = skips[0] if skips else None
         options = AttentionOptions(self.negative_slope, self.dropout if self.training else 0.0, relu, dropout)
         if self.concat or self.heads == 1:
             out, weights = FusedAttention.apply(left, right, self.att, self.bias, skip, adjacency, options)
@@ -110,7 +116,7 @@ class FusedGATv2Conv(nn.Module):
         out = out.view(len(out), self.heads, self.out_channels).mean(dim=1)
         return sum((term for term in (skip, self.bias) if term is not None), out), weights
 
-    def _with_pyg(self, sources: Features, targets: Features, adjacency: Adjacency) -> Any:
+    def _with_pyg(self, x: Features | tuple[Tensor, Tensor], edges: Tensor | Adjacency) -> Any:
         operator = _pyg_operator(
             self.in_channels,
             self.out_channels,
@@ -121,8 +127,11 @@ class FusedGATv2Conv(nn.Module):
             bias=self.bias is not None,
             residual=self.res is not None,
         ).train(self.training)
+        sources, targets = x if isinstance(x, tuple) else (dense(x),) * 2
+        if isinstance(edges, Adjacency):
+            targets, edges = targets[: edges.num_targets], edges.edge_index(targets.device)
         parameters = dict(self.named_parameters(remove_duplicate=False))
-        inputs = ((sources, targets), adjacency.edge_index)
+        inputs = ((sources, targets), edges)
         return torch.func.functional_call(operator, parameters, inputs, {"return_attention_weights": True})
 
 

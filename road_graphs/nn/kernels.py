@@ -14,20 +14,6 @@ _ZERO, _ONE = np.float32(0), np.float32(1)
 
 
 @kernel()
-def group_edges(keys: Array, groups: int) -> tuple[Array, Array]:
-    """A stable counting sort: each group's bounds, and the edges in order."""
-    bounds = np.zeros(groups + 1, np.int64)
-    for key in keys:
-        bounds[key + 1] += 1
-    bounds = np.cumsum(bounds)
-    cursor, order = bounds.copy(), np.empty(len(keys), np.int64)
-    for edge, key in enumerate(keys):
-        order[cursor[key]] = edge
-        cursor[key] += 1
-    return bounds, order
-
-
-@kernel()
 def _share(bounds: Array, thread: int, threads: int) -> tuple[int, int]:
     """The nodes of one thread, chosen so that threads get equally many edges."""
     start = np.searchsorted(bounds, bounds[-1] * thread // threads)

@@ -60,6 +60,14 @@ class Manifest(msgspec.Struct, kw_only=True):
             ) from error
 
     @classmethod
+    def is_kind_of(cls, folder: Path) -> bool:
+        """Whether the folder claims to be of this kind, even if this release cannot read it."""
+        try:
+            return msgspec.json.decode((folder / cls.FILE).read_bytes(), type=_Header).kind == cls.KIND
+        except (OSError, ValueError, RecursionError):
+            return False
+
+    @classmethod
     def find(cls, folder: Path) -> Self | None:
         """The folder's manifest, if it has a readable one of this kind."""
         try:

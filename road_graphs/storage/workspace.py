@@ -17,3 +17,7 @@ class Workspace:
         self.graphs = self.root / "graphs"
         self.runs = self.root / "runs"
         self.fingerprints = self.root / ".fingerprints"
+
+    def find_run(self, name: Path) -> Path:
+        """A path as given, or else the name of a folder in `runs`."""
+        return self.runs / name if not name.exists() and (self.runs / name).exists() else name

@@ -1,6 +1,10 @@
 """Which nuScenes categories make up the eight classes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from road_graphs.errors import RsgError
+from road_graphs.storage.toml_files import read_toml
 
 CLASS_NAMES = ["car", "truck", "bus", "trailer", "construction_vehicle", "pedestrian", "motorcycle", "bicycle"]
 
@@ -44,3 +48,18 @@ class ClassMap:
         name = category.lower()
         is_furniture = name.startswith(("movable_object.", "static_object.")) or name in _FLAT_OBJECT_NAMES
         return is_furniture and self.label(category) < 0
+
+
+def read_class_map(path: Path) -> dict[str, str]:
+    """Lines of `category = "class"`. TOML reads an unquoted dotted category as nested tables."""
+
+    def flattened(table: Mapping[str, object], prefix: str) -> Iterator[tuple[str, str]]:
+        for key, value in table.items():
+            if isinstance(value, dict):
+                yield from flattened(value, f"{prefix}{key}.")
+            elif isinstance(value, str):
+                yield prefix + key, value.strip()
+            else:
+                raise RsgError(f'{path}: {prefix + key} is not a class name. Write it as {prefix + key} = "name".')
+
+    return dict(flattened(read_toml(path), ""))

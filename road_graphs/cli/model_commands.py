@@ -1,0 +1,199 @@
+"""Commands that train and apply models."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import road_graphs
+from road_graphs.cli import options as shared
+
+_TRACKS_SHOWN = 10
+
+
+class Setting(StrEnum):
+    road = "road"
+    nuscenes = "nuscenes"
+    cross = "cross"
+    custom = "custom"
+
+
+class Model(StrEnum):
+    rsgnn = "rsgnn"
+    vanilla = "vanilla"
+
+
+class Preset(StrEnum):
+    default = "default"
+    paper = "paper"
+
+
+class Selection(StrEnum):
+    known_val = "known-val"
+    ood_val = "ood-val"
+
+
+RunFolder = Annotated[Path, Argument(metavar="RUN", help="A folder written by `rsg train`.")]
+ConfigFile = Annotated[Path | None, Option(metavar="FILE", help="TOML settings that replace the preset's.")]
+Out = Annotated[Path | None, Option(metavar="DIR", help="[default: in the workspace's runs/]")]
+
+
+def train(
+    setting: Annotated[Setting, Option(case_sensitive=False, help="cross trains on ROAD and meets nuScenes.")],
+    graphs: Annotated[Path | None, Option(metavar="DIR", help="The build to train on.  [default: the latest]")] = None,
+    ood_graphs: Annotated[Path | None, Option(metavar="DIR", help="A build whose test agents are all novel.")] = None,
+    model: Annotated[Model | None, Option(case_sensitive=False, help="[default: rsgnn]")] = None,
+    preset: Annotated[Preset, Option(case_sensitive=False, help="paper is Tables 4 and 5.")] = Preset.default,
+    config: ConfigFile = None,
+    ood_classes: Annotated[
+        str | None, Option(metavar="NAME,...", help="Classes to hold out; '' for none.  [default: the paper's]")
+    ] = None,
+    epochs: Annotated[int | None, Option(help="[default: the preset's]")] = None,
+    false_alarm_rate: Annotated[float | None, Option(help="The gate's rate on known agents.  [default: 0.05]")] = None,
+    seed: Annotated[int, Option(help="The seed, or the first of --seeds.")] = 0,
+    seeds: Annotated[int | None, Option(help="Train this many seeds, and report their spread.")] = None,
+    cv: Annotated[bool, Option("--cv", help="Cross-validate over sequences, and pool the folds.")] = False,
+    folds: Annotated[int | None, Option(help="Folds of --cv.  [default: one a sequence, up to 10]")] = None,
+    device: shared.Device = None,
+    out: Out = None,
+    resume: Annotated[bool, Option("--resume", help="Carry on from an interrupted run's last epoch.")] = False,
+    data: shared.Data = None,
+    workers: shared.Workers = None,
+    scheduler: shared.Scheduler = None,
+) -> None:
+    """Train, calibrate and evaluate a model, building graphs first if needed."""
+    from road_graphs.cli.summaries import metrics_summary
+    from road_graphs.executors import executor_for, is_first_rank
+
+    options: dict[str, Any] = {
+        "graphs": graphs,
+        "ood_graphs": ood_graphs,
+        "model": model and model.value,
+        "preset": preset.value,
+        "config": config,
+        "ood_classes": ood_classes,
+        "epochs": epochs,
+        "false_alarm_rate": false_alarm_rate,
+        "seed": seed,
+        "device": device,
+        "out": out,
+        "data": data,
+    }
+    if seeds is None and folds is None and not cv and scheduler is None:
+        run = road_graphs.train(setting.value, resume=resume, **options)
+        if is_first_rank():
+            print(metrics_summary(run.metrics))
+    else:
+        options |= {"seeds": 1 if seeds is None else seeds, "cv": cv, "folds": folds}
+        print(road_graphs.sweep(setting.value, executor=executor_for(scheduler, workers), **options).text())
+
+
+def evaluate(
+    run: RunFolder,
+    graphs: Annotated[Path | None, Option(metavar="DIR", help="Score this build's test split instead.")] = None,
+    detectors: Annotated[
+        str | None, Option(metavar="NAME,...|all", help="Also fit and score these baseline detectors.")
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Save the metrics and predictions here.")] = None,
+    device: shared.Device = None,
+    data: shared.Data = None,
+) -> None:
+    """Score a stored run again, and print its rows of Tables 6 and 7."""
+    from road_graphs.cli.summaries import metrics_summary
+    from road_graphs.storage.workspace import Workspace
+
+    folder = Workspace(data).find_run(run)
+    if detectors and graphs:
+        raise road_graphs.RsgError("--detectors uses the run's own data. Leave out --graphs.")
+    print(metrics_summary(road_graphs.evaluate(folder, graphs, out=out, device=device)))
+    if detectors:
+        from road_graphs.workflows.driving_baselines import detector_table
+
+        print(detector_table(folder, shared.names(detectors), device).text())
+
+
+def predict(
+    run: RunFolder,
+    dataset: shared.Dataset,
+    out: Annotated[Path, Option(metavar="FILE", help="A .parquet or .csv file; the ranked tracks go beside it.")],
+    source: shared.Source = None,
+    detections: shared.Detections = None,
+    min_score: shared.MinScore = None,
+    class_map: shared.ClassMap = None,
+    columns: shared.Columns = None,
+    features: shared.Features = None,
+    fps: shared.Fps = None,
+    keep_objects: Annotated[bool, Option("--keep-objects", help="Also score barriers, cones and the like.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace --out if it exists.")] = False,
+    device: shared.Device = None,
+    data: shared.Data = None,
+    workers: shared.Workers = None,
+    scheduler: shared.Scheduler = None,
+) -> None:
+    """Score every agent and frame of new data, and rank its tracks by novelty."""
+    from road_graphs.cli.summaries import tallies
+    from road_graphs.evaluation.rendering import Table, printable
+    from road_graphs.executors import executor_for
+    from road_graphs.storage.workspace import Workspace
+
+    result = road_graphs.predict(
+        Workspace(data).find_run(run),
+        dataset.value,
+        source,
+        out=out,
+        options=shared.ingest_options(detections, min_score, class_map, columns, features, fps),
+        keep_objects=keep_objects,
+        overwrite=overwrite,
+        device=device,
+        data=data,
+        executor=executor_for(scheduler, workers) if scheduler or workers else None,
+    )
+    rows = [
+        [t.sequence, t.track, t.category, t.predicted, f"{t.ood_score:.2f}", f"{t.flagged_share:.0%}", f"{t.peak_frame}"]
+        for t in result.tracks.head(_TRACKS_SHOWN).fillna({"category": "-"}).itertuples()
+    ]
+    title = f"The most novel of {len(result.tracks):,} tracks ({result.rows:,} boxes{', SYNTHETIC' * result.synthetic})"
+    header = ["Sequence", "Track", "Category", "Predicted", "ood_score", "Flagged", "Peak frame"]
+    print(Table(title, header, rows, 4).text(), end="")
+    for line in (*tallies("In the source", result.source_counts), *tallies("Boxes left out", result.left_out)):
+        print(printable(line))
+
+
+def benchmark(
+    dataset: Annotated[str, Option(metavar="NAME,...|all", help="Such as cora,coauthor; or a .npz file of your own.")],
+    model: Annotated[str, Option(metavar="NAME,...|all", help="Such as rsgnn,knn,gnnsafe.")] = "rsgnn",
+    root: Annotated[Path | None, Option(metavar="DIR", help="The datasets.  [default: raw/benchmarks]")] = None,
+    seeds: Annotated[int, Option(help="Seeds 0 to N-1, each with its own split where there are several.")] = 1,
+    ood_classes: Annotated[str | None, Option(metavar="N,...", help="Classes to hold out.  [default: the paper's]")] = None,
+    config: ConfigFile = None,
+    epochs: Annotated[int | None, Option(help="The most epochs for each network.")] = None,
+    select: Annotated[
+        Selection, Option(help="ood-val tunes on held-out labels of validation nodes, as the paper did.")
+    ] = Selection.known_val,
+    trials: Annotated[int, Option(min=1, help="Optuna trials for --select ood-val.")] = 20,
+    device: shared.Device = None,
+    out: Out = None,
+    data: shared.Data = None,
+    workers: shared.Workers = None,
+    scheduler: shared.Scheduler = None,
+) -> None:
+    """Run RS-GNN and its baselines on node-classification benchmarks (Tables 1 and 2)."""
+    from road_graphs.executors import executor_for
+
+    results = road_graphs.benchmark(
+        shared.names(dataset),
+        shared.names(model),
+        root=root,
+        seeds=seeds,
+        ood_classes=None if ood_classes is None else shared.names(ood_classes),
+        config=config,
+        epochs=epochs,
+        select=select.value,
+        trials=trials,
+        device=device,
+        out=out,
+        data=data,
+        executor=executor_for(scheduler, workers),
+    )
+    print(results.text())

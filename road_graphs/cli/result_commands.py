@@ -1,0 +1,71 @@
+"""Commands that make and check tables and reports."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import road_graphs
+from road_graphs.cli import options as shared
+
+
+def demo(data: shared.Data = None) -> None:
+    """Synthesise data, build graphs, train, and print Tables 6 and 7."""
+    from road_graphs.workflows.demo import run_demo
+
+    results, page = run_demo(data)
+    print(results.text())
+    print(f"Every figure above is from SYNTHETIC data. Open the report: {page}")
+
+
+def run(
+    recipe: Annotated[Path, Argument(metavar="RECIPE.toml", help="See pipelines/.")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="[default: runs/<recipe> in the workspace]")] = None,
+    device: shared.Device = None,
+    data: shared.Data = None,
+    workers: shared.Workers = None,
+    scheduler: shared.Scheduler = None,
+) -> None:
+    """Run a recipe's missing experiments, and write its tables."""
+    from road_graphs.executors import executor_for
+
+    executor = executor_for(scheduler, workers)
+    print(road_graphs.run_recipe(recipe, out=out, device=device, data=data, executor=executor).text())
+
+
+def regress(
+    results: Annotated[Path, Argument(help="A folder written by `rsg run` or `rsg train --seeds`.")],
+    expected: Annotated[Path, Option(metavar="FILE", help="The expected values; see eval/expected/.")],
+    junit: Annotated[Path | None, Option(metavar="FILE", help="[default: RESULTS/junit.xml]")] = None,
+    update: Annotated[bool, Option("--update", help="Rewrite the expected values from these results.")] = False,
+    data: shared.Data = None,
+) -> None:
+    """Fail if a cell of Table 6 or 7 is worse than expected."""
+    from road_graphs.evaluation.exports import Results
+    from road_graphs.evaluation.regression import update_expected
+    from road_graphs.storage.workspace import Workspace
+
+    opened = Results.open(Workspace(data).find_run(results))
+    if update:
+        update_expected(opened, expected)
+        print(f"Wrote {expected}")
+        return
+    outcome = road_graphs.regress(opened, expected)
+    print(outcome.text(), end="")
+    outcome.write_junit(junit or opened.folder / "junit.xml")
+    raise typer.Exit(0 if outcome.passed else 1)
+
+
+def report(
+    inputs: Annotated[list[Path], Argument(metavar="RUN_OR_RESULTS...", help="Folders of runs or results.")],
+    out: Annotated[Path | None, Option(metavar="FILE.html", help="[default: report.html in the first folder]")] = None,
+    figures: Annotated[Path | None, Option(metavar="DIR", help="Also save each figure here.")] = None,
+    figure_format: Annotated[str, Option(metavar="png|pdf", help="The saved figures' format.")] = "png",
+    data: shared.Data = None,
+) -> None:
+    """Write one self-contained HTML page: tables, figures and a scene viewer."""
+    from road_graphs.storage.workspace import Workspace
+
+    folders = [Workspace(data).find_run(folder) for folder in inputs]
+    print(f"Wrote {road_graphs.write_report(folders, out, figures=figures, figure_format=figure_format)}")

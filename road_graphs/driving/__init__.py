@@ -1,0 +1,1 @@
+"""The model for driving graphs: features, fitting, calibration, scoring and stored runs."""

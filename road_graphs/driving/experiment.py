@@ -1,0 +1,72 @@
+"""Carrying out a plan: fit, score the test data, and measure."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import safetensors.torch
+import torch
+
+from road_graphs.driving.fitting import Fitter
+from road_graphs.driving.matching import by_name, zero_padded
+from road_graphs.driving.predictions import prediction_rows, scored_shards
+from road_graphs.driving.runs import MODEL_FILE, RunManifest, run_fingerprint
+from road_graphs.driving.scorer import Scorer
+from road_graphs.driving.settings import describe, open_build, subsets_of
+from road_graphs.driving.specs import Plan
+from road_graphs.driving.subsets import Subset
+from road_graphs.errors import RsgError
+from road_graphs.evaluation.measure import write_evaluation
+from road_graphs.graphs.nodes import Nodes
+from road_graphs.storage.provenance import provenance
+from road_graphs.training.history import Epoch
+from road_graphs.training.trainer import Job
+
+
+def fit_plan(plan: Plan, job: Job) -> tuple[Scorer, list[Epoch]]:
+    train, val, _ = subsets_of(plan)
+    fitter = Fitter(train.graphs.manifest.class_names, plan.ood_classes, plan.feature_names, plan.config)
+    return fitter.fit(train, val, job)
+
+
+def write_run(folder: Path, plan: Plan, scorer: Scorer, history: list[Epoch]) -> RunManifest:
+    (folder / MODEL_FILE).write_bytes(safetensors.torch.save(scorer.network.state_dict()))
+    write_evaluation(folder, score_test_data(scorer, plan, subsets_of(plan)[2]), describe(plan))
+    machine = {"device": scorer.device.type, "threads": str(torch.get_num_threads())}
+    return RunManifest(
+        fingerprint=run_fingerprint(plan), plan=plan, model=scorer.spec, history=history, provenance=provenance() | machine
+    )
+
+
+def score_test_data(scorer: Scorer, plan: Plan, test: Subset) -> pa.Table:
+    """A row for each scored, labelled node of `test` and of the other dataset's test split."""
+    matched = partial(by_name, needed=plan.feature_names)
+    known = [name for name in scorer.spec.class_names if name not in plan.ood_classes]
+    tables = _labelled_rows(scorer, test, matched, known, is_foreign=False)
+    if plan.ood_graphs is not None:
+        other = Subset.of_splits(open_build(plan.ood_graphs), "test")
+        adapt = partial(zero_padded, needed=plan.feature_names) if plan.zero_padded else matched
+        tables += _labelled_rows(scorer, other, adapt, [], is_foreign=True)
+    return pa.concat_tables(tables, promote_options="default")
+
+
+def _labelled_rows(
+    scorer: Scorer, subset: Subset, adapt: Callable[[Nodes], Nodes], known: list[str], is_foreign: bool
+) -> list[pa.Table]:
+    manifest, tables = subset.graphs.manifest, []
+    is_unknown = np.array([name not in known for name in manifest.class_names], bool)
+    for nodes, topology, outputs in scored_shards(scorer, subset, lambda nodes: nodes.label >= 0, adapt):
+        extra = {
+            "dataset": pa.repeat(manifest.dataset, len(outputs.rows)),
+            "is_foreign": pa.repeat(is_foreign, len(outputs.rows)),
+            "is_ood": pa.array(is_unknown[nodes.label[outputs.rows]]),
+        }
+        table = prediction_rows(scorer, nodes, topology, outputs)
+        for position, (name, column) in enumerate(extra.items()):
+            table = table.add_column(position, name, column)
+        tables.append(table)
+    if not tables:
+        raise RsgError(f"The test split of {subset.graphs.folder} is empty ({manifest.split_rule}). Add sequences.")
+    return tables

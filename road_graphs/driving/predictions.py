@@ -1,0 +1,89 @@
+"""Scored nodes as the rows of `predictions.parquet`."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from road_graphs.arrays import Array
+from road_graphs.driving.scorer import Outputs, Scorer, causal_topology
+from road_graphs.driving.subsets import Subset
+from road_graphs.graphs.nodes import Nodes
+from road_graphs.graphs.shards import window_numbers
+from road_graphs.graphs.topology import Topology
+from road_graphs.nn.heads import BeliefHead
+from road_graphs.storage.columns import named
+
+LARGEST_MASSES = 3
+SET_SEPARATOR = "|"
+
+
+def scored_shards(
+    scorer: Scorer,
+    subset: Subset,
+    wanted_rows: Callable[[Nodes], Array],
+    adapt: Callable[[Nodes], Nodes] = lambda nodes: nodes,
+) -> Iterator[tuple[Nodes, Topology, Outputs]]:
+    """By the model's scoring rule: each agent-frame once from its past, or every node of every stored window."""
+    causal = scorer.config.causal
+    shards = (
+        ((nodes, causal_topology(nodes, subset.graphs.windowing)) for nodes in subset.node_tables())
+        if causal
+        else map(subset.windows, subset.shards)
+    )
+    for nodes, topology in shards:
+        yield nodes, topology, scorer.outputs(adapt(nodes), topology, wanted_rows(nodes), causal)
+
+
+def prediction_rows(scorer: Scorer, nodes: Nodes, topology: Topology, outputs: Outputs) -> pa.Table:
+    rows, classes = outputs.rows, scorer.spec.class_names
+    assessment = scorer.assess(outputs.logits, outputs.novelty)
+    beliefs = assessment.beliefs
+    columns = {
+        "sequence": _texts(nodes.sequence[rows], nodes.sequence_names),
+        "window": window_numbers(nodes, topology)[outputs.graphs],
+        "frame": nodes.frame[rows],
+        "timestamp_s": nodes.timestamp_s[rows],
+        "track": _texts(nodes.track[rows], nodes.track_names),
+        "label": _texts(nodes.label[rows], nodes.class_names),
+        "category": _texts(nodes.category[rows], nodes.category_names),
+        "predicted": _texts(beliefs.predicted.numpy(), classes),
+        "ood_score": assessment.ood_score,
+        "flagged": scorer.flagged(assessment),
+        "plausible": _set_names(scorer.plausible(assessment), classes),
+        "entropy": beliefs.entropy.numpy(),
+        **_by_class("p", beliefs.pignistic.numpy(), classes),
+    }
+    if isinstance(scorer.network.head, BeliefHead):
+        columns |= {
+            "lower": beliefs.of_predicted(beliefs.lower).numpy(),
+            "upper": beliefs.of_predicted(beliefs.upper).numpy(),
+            "width": beliefs.width.numpy(),
+            "ignorance": beliefs.ignorance.numpy(),
+            **_by_class("lower", beliefs.lower.float().numpy(), classes),
+            **_by_class("upper", beliefs.upper.float().numpy(), classes),
+        }
+        set_names = _set_names(beliefs.membership.numpy() > 0, classes)
+        masses, sets = (found.numpy() for found in beliefs.masses.topk(LARGEST_MASSES, dim=1))
+        for rank in range(LARGEST_MASSES):
+            columns[f"set_{rank + 1}"] = set_names.take(sets[:, rank])
+            columns[f"mass_{rank + 1}"] = masses[:, rank].astype(np.float32)
+    if outputs.size_only is not None:
+        columns["size_only_score"] = outputs.size_only
+    numbers = {f"feature_{name}": values[rows] for name, values in nodes.features.items() if values.dtype != bool}
+    return pa.table(columns | numbers)
+
+
+def _texts(codes: Array, names: Sequence[str]) -> pa.Array:
+    """Plain text, since pandas refuses to compare categorical columns whose categories differ."""
+    return named(codes, names).dictionary_decode()
+
+
+def _by_class(prefix: str, values: Array, classes: Sequence[str]) -> dict[str, Array]:
+    return {f"{prefix}_{name}": column for name, column in zip(classes, values.T, strict=True)}
+
+
+def _set_names(membership: Array, classes: Sequence[str]) -> pa.Array:
+    packed = np.ascontiguousarray(np.packbits(membership, axis=1))
+    _, first, codes = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
+    return _texts(codes, [SET_SEPARATOR.join(classes[c] for c in np.flatnonzero(row)) for row in membership[first]])

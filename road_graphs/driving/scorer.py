@@ -1,0 +1,95 @@
+"""A fitted model, from nodes to beliefs and scores."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from road_graphs.arrays import Array
+from road_graphs.belief.masses import MassFunctions
+from road_graphs.detectors.ambiguity import log_ambiguity
+from road_graphs.driving.batching import Prepared, WindowBank, output_nodes
+from road_graphs.driving.features import input_matrix
+from road_graphs.driving.specs import Calibration, ModelSpec
+from road_graphs.graphs.nodes import Nodes
+from road_graphs.graphs.topology import Topology, connect
+from road_graphs.graphs.windows import Windowing, windows_ending_at
+from road_graphs.nn.network import Network
+from road_graphs.training.config import Config
+
+_OUTPUTS_PER_BATCH = 1024
+
+
+class Outputs(NamedTuple):
+    """What the network and the densities say about some nodes, before calibration."""
+
+    rows: Array
+    graphs: Array
+    logits: Tensor
+    novelty: Array | None
+    size_only: Array | None
+
+
+class Assessment(NamedTuple):
+    beliefs: MassFunctions
+    ood_score: Array
+
+
+def causal_topology(nodes: Nodes, windowing: Windowing) -> Topology:
+    """For every frame, the window that ends there."""
+    return connect(nodes, windows_ending_at(nodes, np.arange(len(nodes.frame_keys)), windowing), windowing.step)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    spec: ModelSpec
+    config: Config
+    network: Network
+
+    @cached_property
+    def device(self) -> torch.device:
+        return self.network.device
+
+    @torch.inference_mode()
+    def outputs(self, nodes: Nodes, topology: Topology, wanted_rows: Array, causal: bool) -> Outputs:
+        x = input_matrix(self.spec.inputs, nodes)
+        is_output = output_nodes(nodes, topology, wanted_rows, causal)
+        bank = WindowBank([Prepared(x, nodes.label, topology, is_output)], self.config.edges)
+        batches = bank.in_order(_OUTPUTS_PER_BATCH) if len(bank) else [bank.batch(slice(0))]
+        logits = torch.cat([self.network.logits(batch.to(self.device)) for batch in batches])
+        rows = bank.rows[bank.outputs]
+        size_only = self.spec.size_only_density and self.spec.size_only_density.score(x[rows])
+        graphs = np.searchsorted(topology.node_bounds, bank.outputs, side="right") - 1
+        return Outputs(rows, graphs, logits, self.novelty(x[rows], logits), size_only)
+
+    def novelty(self, x: Array, logits: Tensor) -> Array | None:
+        """High for an agent that looks like no known class, or to which the network commits no single class."""
+        if self.spec.density is None:
+            return None
+        ambiguity = log_ambiguity(logits[:, : len(self.spec.class_names)].cpu().numpy())
+        return self.spec.density.score(x) + self.config.ambiguity_weight * ambiguity
+
+    @torch.inference_mode()
+    def assess(self, logits: Tensor, novelty: Array | None, calibration: Calibration | None = None) -> Assessment:
+        """`ood_score` is the log-odds of novelty where the model has that evidence, and otherwise the entropy."""
+        calibration = calibration or self.spec.calibration
+        beliefs = self.network.head.mass_functions(logits / calibration.temperature)
+        beliefs = MassFunctions(beliefs.masses.cpu(), beliefs.membership.cpu())
+        if novelty is None or calibration.discount is None:
+            return Assessment(beliefs, beliefs.entropy.numpy())
+        discount = calibration.discount
+        return Assessment(beliefs.discounted(discount.doubt(novelty)), discount.log_odds(novelty))
+
+    def flagged(self, assessment: Assessment) -> Array:
+        threshold = self.spec.calibration.flag_above
+        return assessment.ood_score > (np.inf if threshold is None else threshold)
+
+    def plausible(self, assessment: Assessment) -> Array:
+        """Nodes by classes. The predicted class is always among the plausible ones."""
+        beliefs = assessment.beliefs
+        plausible: Array = beliefs.upper.numpy() >= self.spec.calibration.plausible_from
+        plausible[np.arange(len(plausible)), beliefs.predicted.numpy()] = True
+        return plausible

@@ -1,0 +1,135 @@
+"""Every metric of a run, from its predictions alone."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from road_graphs.arrays import Array
+from road_graphs.evaluation.gate import gate_metrics, mean
+from road_graphs.evaluation.metrics import Ranking, detection_metrics
+from road_graphs.evaluation.records import METRICS_FILE, PREDICTIONS_FILE, ClassMetrics, Metrics, Subject
+from road_graphs.evaluation.scored import Scored
+from road_graphs.storage.manifests import pretty_json
+
+Values = dict[str, float | None]
+_ROAD_COUNTERPARTS = {
+    "car": ["Car"],
+    "pedestrian": ["Ped"],
+    "bicycle": ["Cyc"],
+    "motorcycle": ["Mobike"],
+    "bus": ["Bus"],
+    "truck": ["MedVeh", "LarVeh"],
+}
+_RESAMPLED_SCORES = ("ood_score", "entropy", "width")
+_RESAMPLES = (200, 1000)
+_RESAMPLING_BUDGET = 5_000_000  # Rows times resamples.
+
+
+def write_evaluation(folder: Path, predictions: pa.Table, subject: Subject) -> None:
+    text = [field.name for field in predictions.schema if field.type == pa.string()]
+    pq.write_table(predictions, folder / PREDICTIONS_FILE, use_dictionary=text)
+    (folder / METRICS_FILE).write_bytes(pretty_json(measure(predictions.to_pandas(), subject)))
+
+
+def measure(predictions: pd.DataFrame, subject: Subject) -> Metrics:
+    scored = Scored(predictions)
+    rankings = {name: Ranking(score, scored.is_ood) for name, score in scored.scores.items()}
+    values = scored.classification.metrics() | _detection(rankings, None)
+    for name in [name for name in ("entropy", "width", "ignorance") if name in scored.scores]:
+        values[f"{name}_id"] = mean(scored.scores[name][scored.is_known])
+        values[f"{name}_ood"] = mean(scored.scores[name][scored.is_ood])
+    values |= gate_metrics(scored)
+    if predictions["is_foreign"].any():
+        values["transfer_accuracy"] = _transfer_accuracy(scored)
+
+    resampled = {name: rankings[name] for name in _RESAMPLED_SCORES if name in rankings}
+    return Metrics(
+        **msgspec.structs.asdict(subject),
+        values=values,
+        undefined={name: _why_undefined(name, scored) for name, value in values.items() if value is None},
+        intervals=track_intervals(
+            scored.track,
+            scored.is_ood,
+            lambda weights: scored.classification.metrics(weights[scored.is_known]) | _detection(resampled, weights),
+        ),
+        counts={
+            "known_boxes": int(scored.is_known.sum()),
+            "known_tracks": scored.tracks_in(scored.is_known),
+            "novel_boxes": int(scored.is_ood.sum()),
+            "novel_tracks": scored.tracks_in(scored.is_ood),
+            "sequences": len(np.unique(scored.sequence)),
+        },
+        by_class=_by_class(scored),
+    )
+
+
+def track_intervals(
+    track: Array, is_ood: Array, statistics: Callable[[Array], Values]
+) -> dict[str, tuple[float, float]]:
+    """95% percentile intervals. Known and novel tracks are drawn apart, so that no resample lacks either."""
+    rng = np.random.default_rng(0)
+    units, unit = np.unique(track * 2 + is_ood, return_inverse=True)
+    strata = [members for kind in (0, 1) if len(members := np.flatnonzero(units % 2 == kind))]
+    draws = []
+    for _ in range(int(np.clip(_RESAMPLING_BUDGET / len(track), *_RESAMPLES)) if len(track) else 0):
+        drawn = np.concatenate([rng.choice(members, len(members)) for members in strata])
+        draws.append(statistics(np.bincount(drawn, minlength=len(units)).astype(np.float64)[unit]))
+    bounds = pd.DataFrame(draws, dtype=float).dropna(axis=1).quantile([0.025, 0.975])
+    return {name: (float(low), float(high)) for name, (low, high) in bounds.items()}
+
+
+def _detection(rankings: dict[str, Ranking], weights: Array | None) -> Values:
+    return {
+        f"{metric}_{name}": value
+        for name, ranking in rankings.items()
+        for metric, value in ranking.curve(weights).metrics().items()
+    }
+
+
+def _why_undefined(name: str, scored: Scored) -> str:
+    if name == "transfer_accuracy":
+        return "no class of the other dataset has a counterpart among the model's"
+    if not scored.is_known.any():
+        return "the test data has no agent of a known class"
+    if name == "false_alarms_per_minute":
+        return "the scored frames span no time"
+    return "the test data has no agent of a held-out class"
+
+
+def _transfer_accuracy(scored: Scored) -> float | None:
+    """Accuracy on the other dataset's agents whose class the model knows, under either dataset's name."""
+
+    def same(first: str, second: str) -> bool:
+        counterparts = _ROAD_COUNTERPARTS
+        is_pair = second in counterparts.get(first, ()) or first in counterparts.get(second, ())
+        return is_pair or first.casefold() == second.casefold()
+
+    answers = scored.rows.loc[scored.rows["is_foreign"], ["label", "predicted"]].value_counts()
+    total = sum(n for (label, _), n in answers.items() if any(same(label, name) for name in scored.class_names))
+    return float(sum(n for pair, n in answers.items() if same(*pair)) / total) if total else None
+
+
+def _by_class(scored: Scored) -> list[ClassMetrics]:
+    results, score = [], scored.scores["ood_score"]
+    correct = (scored.rows["label"] == scored.rows["predicted"]).to_numpy()
+    for (is_ood, name), rows in sorted(scored.rows.groupby(["is_ood", "label"]).indices.items()):
+        result = ClassMetrics(
+            name=name,
+            is_ood=bool(is_ood),
+            boxes=len(rows),
+            tracks=scored.tracks_in(rows),
+            flagged=float(scored.flagged[rows].mean()),
+        )
+        if is_ood:
+            compared = np.concatenate([rows, np.flatnonzero(scored.is_known)])
+            found = detection_metrics(score[compared], scored.is_ood[compared])
+            result.auroc, result.fpr95 = found["auroc"], found["fpr95"]
+        else:
+            result.accuracy = float(correct[rows].mean())
+        results.append(result)
+    return results

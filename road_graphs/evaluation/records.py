@@ -1,0 +1,74 @@
+"""The stored results of scoring: `metrics.json` and `predictions.parquet`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from road_graphs.storage.columns import read_parquet
+from road_graphs.storage.manifests import Manifest
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+METRICS_FILE = "metrics.json"
+PREDICTIONS_FILE = "predictions.parquet"
+
+
+class Subject(msgspec.Struct, kw_only=True):
+    """What was measured."""
+
+    setting: str
+    model: str
+    preset: str
+    seed: int
+    data: str
+    synthetic: bool
+    data_fingerprint: str
+    ood_classes: list[str]
+    scoring: str
+    false_alarm_rate: float
+
+
+class Metrics(Subject, kw_only=True):
+    format_version: int = 1
+    values: dict[str, float | None]
+    """None where undefined."""
+    undefined: dict[str, str]
+    """Why."""
+    intervals: dict[str, tuple[float, float]]
+    """95%, from resampling whole tracks."""
+    counts: dict[str, int]
+    by_class: list["ClassMetrics"]
+
+
+class ClassMetrics(msgspec.Struct, kw_only=True):
+    name: str
+    is_ood: bool
+    boxes: int
+    tracks: int
+    flagged: float
+    accuracy: float | None = None
+    auroc: float | None = None
+    fpr95: float | None = None
+
+
+class EvaluationManifest(Manifest, kw_only=True):
+    KIND = "evaluation"
+    FILE = "evaluation.json"
+    MADE_BY = "`rsg evaluate`"
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    folder: Path
+    manifest: Manifest
+
+    @cached_property
+    def metrics(self) -> Metrics:
+        return msgspec.json.decode(self.manifest.read_file(self.folder, METRICS_FILE), type=Metrics)
+
+    def predictions(self) -> "pd.DataFrame":
+        return read_parquet(self.manifest.read_file(self.folder, PREDICTIONS_FILE)).to_pandas()

@@ -1,0 +1,68 @@
+"""The softmax head and the belief head. Both work on any encoder's embeddings."""
+
+from collections.abc import Iterable, Sequence
+
+from torch import Tensor, nn
+
+from road_graphs.belief.focal_sets import FocalSets
+from road_graphs.belief.loss import BeliefLoss
+from road_graphs.belief.masses import MassFunctions
+
+
+class Head(nn.Module):
+    """Calling a head gives its logits."""
+
+    def node_losses(self, logits: Tensor, y: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def mass_functions(self, logits: Tensor) -> MassFunctions:
+        """In float64, so that confident nodes do not tie."""
+        raise NotImplementedError
+
+    def loss(self, logits: Tensor, y: Tensor, weights: Tensor | None = None) -> Tensor:
+        """The mean loss, or the weighted sum. Pass labelled nodes only."""
+        if len(y) and y.is_cpu and int(y.min()) < 0:
+            raise ValueError("y holds negative labels. Pass only labelled nodes of known classes")
+        losses = self.node_losses(logits, y)
+        return losses.mean() if weights is None else losses @ weights
+
+
+class SoftmaxHead(Head):
+    """Eq. 22 of the paper."""
+
+    def __init__(self, features: int, classes: int, label_smoothing: float = 0.0) -> None:
+        super().__init__()
+        self.linear = nn.Linear(features, classes)
+        self.label_smoothing = label_smoothing
+
+    def forward(self, z: Tensor) -> Tensor:
+        return nn.functional.linear(z, self.linear.weight, self.linear.bias)
+
+    def node_losses(self, logits: Tensor, y: Tensor) -> Tensor:
+        return nn.functional.cross_entropy(logits, y, reduction="none", label_smoothing=self.label_smoothing)
+
+    def mass_functions(self, logits: Tensor) -> MassFunctions:
+        return MassFunctions.from_probabilities(logits.double().softmax(dim=1))
+
+
+class BeliefHead(Head):
+    """Eq. 23: a two-layer perceptron with one logit for the belief in each focal set."""
+
+    def __init__(
+        self, features: int, classes: int, larger_sets: Iterable[Sequence[int]] = (), loss: BeliefLoss | None = None
+    ) -> None:
+        super().__init__()
+        self.focal_sets = FocalSets(classes, larger_sets)
+        self.belief_loss = loss or BeliefLoss()
+        self.hidden = nn.Linear(features, features)
+        self.output = nn.Linear(features, len(self.focal_sets))
+
+    def forward(self, z: Tensor) -> Tensor:
+        hidden = nn.functional.linear(z, self.hidden.weight, self.hidden.bias).relu_()
+        return nn.functional.linear(hidden, self.output.weight, self.output.bias)
+
+    def node_losses(self, logits: Tensor, y: Tensor) -> Tensor:
+        return self.belief_loss(logits, y, self.focal_sets)
+
+    def mass_functions(self, logits: Tensor) -> MassFunctions:
+        return self.focal_sets.mass_functions(logits.double().sigmoid())

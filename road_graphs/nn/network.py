@@ -1,0 +1,27 @@
+"""An encoder and a head."""
+
+import torch
+from torch import Tensor, nn
+
+from road_graphs.nn.batches import Batch
+from road_graphs.nn.encoder import Encoder
+from road_graphs.nn.heads import Head
+
+
+class Network(nn.Module):
+    def __init__(self, encoder: Encoder, head: Head) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.head = head
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def logits(self, batch: Batch) -> Tensor:
+        logits: Tensor = self.head(self.encoder(batch.x, batch.adjacencies)[-1])
+        return logits
+
+    def forward(self, batch: Batch) -> Tensor:
+        """The loss, which is what the trainer asks of any model."""
+        return self.head.loss(self.logits(batch), batch.y, batch.weights)

@@ -1,0 +1,126 @@
+"""Every setting of a model and its training, and the presets."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from road_graphs.errors import RsgError, choose
+from road_graphs.limits import MAX_FOCAL_SETS
+from road_graphs.storage.toml_files import read_toml
+from road_graphs.storage.workspace import PathLike
+
+MODELS = ("rsgnn", "vanilla")
+PRESETS = ("default", "paper")
+
+Count = Annotated[int, Meta(ge=0, le=10**9)]
+Positive = Annotated[int, Meta(ge=1, le=10**9)]
+Width = Annotated[int, Meta(ge=1, le=4096)]
+Weight = Annotated[float, Meta(ge=0, le=1e6)]
+Share = Annotated[float, Meta(ge=0, lt=1)]
+Rate = Annotated[float, Meta(gt=0, lt=1)]
+
+
+class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The defaults are the default preset. docs/configuration.md explains each key."""
+
+    model: Literal["rsgnn", "vanilla"] = "rsgnn"
+
+    heads: Annotated[int, Meta(ge=1, le=64)] = 4
+    head_size: Width = 16
+    hidden: Width = 64
+    dropout: Share = 0.1
+    skip_connections: bool = True
+    edges: bool = True
+
+    epochs: Positive = 10
+    min_steps: Count = 200
+    max_steps: Count = 4000
+    batch_size: Positive = 16
+    learning_rate: Annotated[float, Meta(gt=0, le=10)] = 5e-3
+    weight_decay: Weight = 0.0
+    cosine_decay: bool = True
+    patience: Count = 0
+    class_weight_power: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    label_smoothing: Share = 0.0
+    feature_noise: Weight = 1.0
+
+    focal_sets: Literal["singletons", "power-set", "confusion", "tsne-gmm"] = "confusion"
+    focal_budget: Annotated[int, Meta(ge=0, le=MAX_FOCAL_SETS)] = 8
+    max_set_size: Annotated[int, Meta(ge=2, le=16)] = 3
+    warmup_epochs: Positive = 1
+    alpha: Weight = 1e-3
+    beta: Weight = 1e-3
+    penalty: Literal["one-sided", "absolute"] = "one-sided"
+    margin: Share = 0.0
+
+    features: Literal["engineered", "raw"] = "engineered"
+    held_out: Literal["remove", "mask"] = "remove"
+    causal: bool = True
+    novelty: bool = True
+    ambiguity_weight: Weight = 1.0
+    temperature: bool = True
+    calibration_folds: Annotated[int, Meta(ge=0, le=100)] = 3
+    false_alarm_rate: Rate = 0.05
+    coverage: Rate = 0.95
+    shards_in_memory: Positive = 32
+
+    def updated(self, changes: Mapping[str, Any], origin: object = "The configuration") -> "Config":
+        """A checked copy. A stated number of epochs lifts the bounds on steps, unless they are stated too."""
+        if unknown := [key for key in changes if key not in self.__struct_fields__]:
+            keys = ", ".join(self.__struct_fields__)
+            raise RsgError(f"{origin} has the unknown key {unknown[0]!r}. The keys are: {keys}.")
+        unbounded = {"min_steps": 0, "max_steps": 0} if "epochs" in changes else {}
+        try:
+            return msgspec.convert(msgspec.structs.asdict(self) | unbounded | dict(changes), Config)
+        except msgspec.ValidationError as error:
+            raise RsgError(f"{origin} has a bad value: {error}. See docs/configuration.md.") from error
+
+    def epochs_for(self, steps_per_epoch: int) -> int:
+        epochs = max(self.epochs, math.ceil(self.min_steps / steps_per_epoch))
+        return min(epochs, math.ceil(self.max_steps / steps_per_epoch)) if self.max_steps else epochs
+
+
+PAPER = Config(
+    head_size=128,
+    hidden=128,
+    dropout=0.2,
+    skip_connections=False,
+    min_steps=0,
+    max_steps=0,
+    feature_noise=0.0,
+    learning_rate=1e-3,
+    cosine_decay=False,
+    focal_budget=64,
+    features="raw",
+    held_out="mask",
+    causal=False,
+    novelty=False,
+    temperature=False,
+    calibration_folds=0,
+)
+_PAPER_NUSCENES = {"learning_rate": 5e-4, "warmup_epochs": 3, "class_weight_power": 1.0, "label_smoothing": 0.02}
+_PAPER_EPOCHS = {"road": {"vanilla": 20, "rsgnn": 30}, "nuscenes": {"vanilla": 60, "rsgnn": 80}}
+
+
+def preset_config(preset: str, dataset: str, model: str) -> Config:
+    """The paper's column for nuScenes if training on it, and otherwise its column for ROAD."""
+    model = choose("model", model, MODELS)
+    if choose("preset", preset, PRESETS) == "default":
+        return Config().updated({"model": model})
+    column = "nuscenes" if dataset == "nuscenes" else "road"
+    extras = _PAPER_NUSCENES if column == "nuscenes" else {}
+    return PAPER.updated({"model": model, "epochs": _PAPER_EPOCHS[column][model], **extras})
+
+
+def config_changes(config: PathLike | Mapping[str, Any] | None) -> dict[str, Any]:
+    """The checked keys of a TOML file or a mapping."""
+    if config is None or isinstance(config, Mapping):
+        changes, origin = dict(config or {}), "The configuration"
+    else:
+        changes, origin = read_toml(Path(config)), str(config)
+    Config().updated(changes, origin)
+    return changes

@@ -1,0 +1,8 @@
+"""What is remembered of each epoch."""
+
+import msgspec
+
+
+class Epoch(msgspec.Struct):
+    loss: float
+    validation_loss: float | None = None
