@@ -47,7 +47,7 @@ class FocalSets(nn.Module):
         return len(self.sets)
 
     def raw_masses(self, beliefs: Tensor) -> Tensor:
-        return beliefs @ self.moebius.to(beliefs.dtype)
+        return beliefs @ self.moebius.to(beliefs)
 
     def mass_functions(self, beliefs: Tensor) -> MassFunctions:
         """Clip negative masses, give any shortfall to the set of all classes, and renormalise."""
@@ -55,4 +55,4 @@ class FocalSets(nn.Module):
         masses = nn.functional.pad(masses, (0, len(self.mass_sets) - len(self.sets)))
         total = masses.sum(dim=1)
         masses[:, -1] += (1 - total).clamp(min=0)
-        return MassFunctions(masses / total.clamp(min=1)[:, None], self._with_all_classes.to(beliefs.dtype))
+        return MassFunctions(masses / total.clamp(min=1)[:, None], self._with_all_classes.to(beliefs))

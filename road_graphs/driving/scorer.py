@@ -59,7 +59,7 @@ class Scorer:
         is_output = output_nodes(nodes, topology, wanted_rows, causal)
         bank = WindowBank([Prepared(x, nodes.label, topology, is_output)], self.config.edges)
         batches = bank.in_order(_OUTPUTS_PER_BATCH) if len(bank) else [bank.batch(slice(0))]
-        logits = torch.cat([self.network.logits(batch.to(self.device)) for batch in batches])
+        logits = torch.cat([self.network.logits(batch.to(self.device)).cpu() for batch in batches])
         rows = bank.rows[bank.outputs]
         size_only = self.spec.size_only_density and self.spec.size_only_density.score(x[rows])
         graphs = np.searchsorted(topology.node_bounds, bank.outputs, side="right") - 1
@@ -69,7 +69,7 @@ class Scorer:
         """High for an agent that looks like no known class, or to which the network commits no single class."""
         if self.spec.density is None:
             return None
-        ambiguity = log_ambiguity(logits[:, : len(self.spec.class_names)].cpu().numpy())
+        ambiguity = log_ambiguity(logits[:, : len(self.spec.class_names)].numpy())
         return self.spec.density.score(x) + self.config.ambiguity_weight * ambiguity
 
     @torch.inference_mode()
@@ -77,7 +77,6 @@ class Scorer:
         """`ood_score` is the log-odds of novelty where the model has that evidence, and otherwise the entropy."""
         calibration = calibration or self.spec.calibration
         beliefs = self.network.head.mass_functions(logits / calibration.temperature)
-        beliefs = MassFunctions(beliefs.masses.cpu(), beliefs.membership.cpu())
         if novelty is None or calibration.discount is None:
             return Assessment(beliefs, beliefs.entropy.numpy())
         discount = calibration.discount

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from road_graphs.arrays import Array
-from road_graphs.nn.jit import kernel
+from road_graphs.jit import kernel
 
 
 @kernel()

@@ -8,7 +8,7 @@ import numpy as np
 from numba import prange
 
 from road_graphs.arrays import Array
-from road_graphs.nn.jit import kernel
+from road_graphs.jit import kernel
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
 

@@ -18,9 +18,13 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    def logits(self, batch: Batch) -> Tensor:
-        logits: Tensor = self.head(self.encoder(batch.x, batch.adjacencies)[-1])
+    def read_out(self, layers: list[Tensor]) -> Tensor:
+        """Logits, for the last layer's nodes."""
+        logits: Tensor = self.head(layers[-1])
         return logits
+
+    def logits(self, batch: Batch) -> Tensor:
+        return self.read_out(self.encoder(batch.x, batch.adjacencies))
 
     def forward(self, batch: Batch) -> Tensor:
         """The loss, which is what the trainer asks of any model."""

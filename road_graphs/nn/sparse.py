@@ -9,12 +9,11 @@ from numba import prange
 from torch import Tensor
 
 from road_graphs.arrays import Array
-from road_graphs.nn.jit import kernel, match_torch_threads
+from road_graphs.jit import kernel, match_torch_threads
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_WORTHWHILE_DENSITY = 0.05
 
 
 class SparseFeatures:
@@ -52,15 +51,12 @@ class SparseFeatures:
 Features: TypeAlias = Tensor | SparseFeatures
 
 
-def compact(x: Tensor) -> Features:
-    """The form of `x` that is quickest to project."""
-    from scipy.sparse import csr_array
+def as_features(x: "Array | csr_array") -> Features:
+    return torch.from_numpy(x) if isinstance(x, np.ndarray) else SparseFeatures(x)
 
-    if not x.is_cpu or x.dtype != torch.float32 or x.count_nonzero() > _WORTHWHILE_DENSITY * x.numel():
-        return x
-    values = x.numpy()
-    rows, columns = np.divmod(np.flatnonzero(values != 0), x.shape[1])
-    return SparseFeatures(csr_array((values[rows, columns], (rows, columns)), shape=values.shape))
+
+def take_rows(x: Features, rows: Array) -> Features:
+    return x.index_select(0, torch.from_numpy(rows).to(x.device)) if isinstance(x, Tensor) else x[rows]
 
 
 def dense(x: Features) -> Tensor:

@@ -35,6 +35,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     dropout: Share = 0.1
     skip_connections: bool = True
     edges: bool = True
+    both_directions: bool = True
 
     epochs: Positive = 10
     min_steps: Count = 200
@@ -101,6 +102,24 @@ PAPER = Config(
     novelty=False,
     temperature=False,
     calibration_folds=0,
+)
+BENCHMARK = Config(
+    dropout=0.5,
+    skip_connections=False,
+    epochs=200,
+    min_steps=0,
+    max_steps=0,
+    batch_size=256,
+    learning_rate=0.01,
+    weight_decay=5e-4,
+    cosine_decay=False,
+    patience=20,
+    feature_noise=0.0,
+    warmup_epochs=5,
+    penalty="absolute",
+)
+SAMPLED_BENCHMARK = BENCHMARK.updated(
+    {"epochs": 20, "patience": 3, "learning_rate": 3e-3, "weight_decay": 1e-5, "dropout": 0.2, "warmup_epochs": 1}
 )
 _PAPER_NUSCENES = {"learning_rate": 5e-4, "warmup_epochs": 3, "class_weight_power": 1.0, "label_smoothing": 0.02}
 _PAPER_EPOCHS = {"road": {"vanilla": 20, "rsgnn": 30}, "nuscenes": {"vanilla": 60, "rsgnn": 80}}

@@ -19,6 +19,7 @@ from road_graphs.evaluation.records import PREDICTIONS_FILE, Evaluation, Evaluat
 from road_graphs.evaluation.results import ResultsManifest, Row
 from road_graphs.executors import Executor, LocalExecutor, threads_for, torch_threads
 from road_graphs.graphs.options import SPLITS
+from road_graphs.limits import MAX_SEEDS
 from road_graphs.storage.columns import read_parquet
 from road_graphs.storage.fingerprints import value_digest
 from road_graphs.storage.provenance import provenance
@@ -28,8 +29,13 @@ from road_graphs.workflows.planning import make_plan
 from road_graphs.workflows.training import run_name, run_plan
 
 log = logging.getLogger(__name__)
-MAX_SEEDS = 1000
 _DEFAULT_FOLDS = 10
+
+
+def checked_seeds(count: int) -> range:
+    if not 1 <= count <= MAX_SEEDS:
+        raise RsgError(f"--seeds must be between 1 and {MAX_SEEDS}, not {count}.")
+    return range(count)
 
 
 @dataclass(frozen=True)
@@ -42,12 +48,10 @@ class RowPlan:
     variant: str = ""
 
     def by_seed(self) -> list[list[Plan]]:
-        if not 1 <= self.seeds <= MAX_SEEDS:
-            raise RsgError(f"--seeds must be between 1 and {MAX_SEEDS}, not {self.seeds}.")
         folds = [(index, self.folds) for index in range(self.folds)]
         return [
             [replace(self.plan, seed=self.plan.seed + offset, cv_fold=fold) for fold in folds or [None]]
-            for offset in range(self.seeds)
+            for offset in checked_seeds(self.seeds)
         ]
 
 

@@ -1,0 +1,1 @@
+"""The node-classification benchmarks: datasets, protocol and methods."""
