@@ -1,7 +1,7 @@
 """From a shard's natural units to the network's inputs."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import msgspec
@@ -32,18 +32,34 @@ class Input(msgspec.Struct, frozen=True):
         is_placement = bool(words & _PLACEMENT_WORDS) and not words & _NOT_PLACEMENT_WORDS
         return not is_placement and self.feature not in NODE_TYPE_FEATURES
 
-    def values(self, column: Array) -> Array:
-        column = column.astype(np.float32, copy=False)
-        match self.transform:
-            case "size":
-                column = np.log(np.maximum(column, _SMALLEST_SIZE))
-            case "speed":
-                column = np.log1p(np.abs(column))
-            case "sine":
-                column = np.sin(column)
-            case "cosine":
-                column = np.cos(column)
-        return np.asarray((column - np.float32(self.mean)) / np.float32(self.deviation))
+
+_FUNCTIONS: dict[str, Callable[[Array], Array]] = {
+    "size": lambda values: np.log(np.maximum(values, _SMALLEST_SIZE)),
+    "speed": lambda values: np.log1p(np.abs(values)),
+    "sine": np.sin,
+    "cosine": np.cos,
+}
+
+
+class InputScaler:
+    """Applies the inputs' transforms to float32 columns in the order of `feature_names`."""
+
+    def __init__(self, inputs: Sequence[Input], feature_names: Sequence[str]) -> None:
+        self._columns = np.array([feature_names.index(one.feature) for one in inputs])
+        rows = {name: np.flatnonzero([one.transform == name for one in inputs]) for name in _FUNCTIONS}
+        self._transformed = [(_FUNCTIONS[name], chosen) for name, chosen in rows.items() if len(chosen)]
+        statistics = np.array([(one.mean, one.deviation) for one in inputs], np.float32)
+        self._scaled = np.flatnonzero((statistics != (0, 1)).any(axis=1))
+        self._means, self._deviations = statistics[self._scaled].T[:, :, None]
+
+    def __call__(self, columns: Array, is_agent: Array) -> Array:
+        """Nodes by inputs. A scene has no box, so its scaled inputs are 0."""
+        x = columns[self._columns]
+        for function, rows in self._transformed:
+            x[rows] = function(x[rows])
+        scaled = (x[self._scaled] - self._means) / self._deviations * is_agent
+        x[self._scaled] = np.minimum(np.maximum(scaled, -_MAX_DEVIATIONS), _MAX_DEVIATIONS)
+        return np.ascontiguousarray(x.T)
 
 
 def raw_inputs(feature_names: Sequence[str]) -> list[Input]:
@@ -59,7 +75,7 @@ def engineered_inputs(feature_names: Sequence[str], known_agents: Sequence[Nodes
             inputs.append(Input(name, "flag"))
             continue
         for transform in _transforms(name, column):
-            values = Input(name, transform).values(column).astype(np.float64)
+            values = _FUNCTIONS.get(transform, np.asarray)(column).astype(np.float64)
             deviation = float(values.std())
             is_constant = deviation <= 1e-6 * abs(values.mean())
             inputs.append(Input(name, transform, float(values.mean()), 1.0 if is_constant else deviation))
@@ -67,12 +83,8 @@ def engineered_inputs(feature_names: Sequence[str], known_agents: Sequence[Nodes
 
 
 def input_matrix(inputs: Sequence[Input], nodes: Nodes) -> Array:
-    x = np.empty((len(inputs), len(nodes)), np.float32)
-    for row, one in zip(x, inputs, strict=True):
-        row[:] = one.values(nodes.features[one.feature])
-        if (one.mean, one.deviation) != (0.0, 1.0):
-            np.clip(row * nodes.is_agent, -_MAX_DEVIATIONS, _MAX_DEVIATIONS, out=row)  # A scene has no box.
-    return np.ascontiguousarray(x.T)
+    names = list(dict.fromkeys(one.feature for one in inputs))
+    return InputScaler(inputs, names)(np.array([nodes.features[name] for name in names], np.float32), nodes.is_agent)
 
 
 def _words(name: str) -> set[str]:

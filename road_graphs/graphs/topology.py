@@ -12,6 +12,7 @@ from road_graphs.graphs.options import EDGE_TYPES
 from road_graphs.limits import MAX_NODES_PER_WINDOW
 
 SELF_LOOP, SCENE_AGENT, SCENE_SCENE, SAME_TRACK = range(len(EDGE_TYPES))
+_SLOTS = 5
 
 
 @dataclass(frozen=True)
@@ -73,23 +74,26 @@ def connect(nodes: Nodes, windows: Array, step: int) -> Topology:
     position, scene = (rows - per_node(shifts)).astype(np.int32), per_node(scene_positions)
     earlier_row = nodes.earlier_rows(step)[rows]
     earlier = (earlier_row - per_node(np.roll(shifts, 1, axis=1))).astype(np.int32)
-    is_agent, continues = position != scene, (earlier_row >= 0) & (scene > 0)
-
-    # Each node owns up to five edges: its loop, a pair with its scene, and a pair with its earlier self.
-    exists = np.stack([np.ones(len(rows), bool), is_agent, is_agent, continues, continues], axis=1)
-    chosen = np.flatnonzero(exists)
-    types = np.empty(exists.shape, np.int8)
+    source, target, slots = window_edges(position, scene, earlier, (earlier_row >= 0) & (scene > 0))
+    types = np.empty((len(rows), _SLOTS), np.int8)
     types[:, 0], types[:, 1:3] = SELF_LOOP, SCENE_AGENT
-    types[:, 3] = types[:, 4] = np.where(is_agent, np.int8(SAME_TRACK), np.int8(SCENE_SCENE))
+    types[:, 3] = types[:, 4] = np.where(position != scene, np.int8(SAME_TRACK), np.int8(SCENE_SCENE))
     node_bounds = offsets(graph_sizes)
-    return Topology(
-        rows=rows.astype(np.int32),
-        node_bounds=node_bounds,
-        source=np.stack([position, scene, position, earlier, position], axis=1).take(chosen),
-        target=np.stack([position, position, scene, position, earlier], axis=1).take(chosen),
-        edge_type=types.take(chosen),
-        edge_bounds=np.searchsorted(chosen, node_bounds * exists.shape[1]),
-    )
+    edge_bounds = np.searchsorted(slots, node_bounds * _SLOTS)
+    return Topology(rows.astype(np.int32), node_bounds, source, target, types.take(slots), edge_bounds)
+
+
+def window_edges(position: Array, scene: Array, earlier: Array, continues: Array) -> tuple[Array, Array, Array]:
+    """The edge rule. Each node owns its loop, a pair with its scene, and a pair with its earlier self.
+
+    Returns sources, targets, and which of the nodes' five slots each edge fills.
+    """
+    exists = np.ones((len(position), _SLOTS), bool)
+    exists[:, 1] = exists[:, 2] = position != scene
+    exists[:, 3] = exists[:, 4] = continues
+    slots = np.flatnonzero(exists)
+    source = np.array([position, scene, position, earlier, position]).T.take(slots)
+    return source, np.array([position, position, scene, position, earlier]).T.take(slots), slots
 
 
 def _refuse_huge_windows(nodes: Nodes, windows: Array, graph_sizes: Array) -> None:

@@ -1,5 +1,6 @@
 """The kernels as one differentiable operation."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,8 +24,15 @@ class AttentionOptions(NamedTuple):
     """After the ReLU, and only with it."""
 
 
+@lru_cache(maxsize=16)
+def _dropout_masks(rate: float, channels: int) -> Array:
+    """A fixed ring of factors, with the share `rate` of them 0. Empty for no dropout."""
+    ring = np.random.default_rng(0).permutation(kernels.MASK_OFFSETS) >= rate * kernels.MASK_OFFSETS
+    return np.resize(ring / (1 - rate), len(ring) + channels if rate else 0).astype(np.float32)
+
+
 def _by_head(tensor: Tensor, att: Array) -> Array:
-    return tensor.detach().contiguous().numpy().reshape(len(tensor), *att.shape)
+    return tensor.contiguous().numpy(force=True).reshape(len(tensor), *att.shape)
 
 
 class FusedAttention(torch.autograd.Function):
@@ -44,7 +52,7 @@ class FusedAttention(torch.autograd.Function):
         adjacency: Adjacency,
         options: AttentionOptions,
     ) -> tuple[Tensor, Tensor]:
-        edges, vectors = adjacency, att.detach().numpy()[0]
+        edges, vectors = adjacency, att.numpy(force=True)[0]
         out, weights = left.new_empty(right.shape), left.new_empty(len(edges.sources), len(vectors))
         scale = _NO_SCALE
         if options.attention_dropout:
@@ -53,14 +61,14 @@ class FusedAttention(torch.autograd.Function):
             _by_head(left, vectors),
             _by_head(right, vectors),
             vectors,
-            np.zeros_like(vectors) if bias is None else bias.detach().numpy().reshape(vectors.shape),
+            np.zeros_like(vectors) if bias is None else bias.numpy(force=True).reshape(vectors.shape),
             _NO_SKIP if skip is None else _by_head(skip, vectors),
             edges.bounds,
             edges.sources,
             scale,
             np.float32(options.slope),
             options.relu,
-            float(options.dropout),
+            _dropout_masks(options.dropout, vectors.shape[1]),
             int(torch.randint(2**31, ())) if options.dropout else 0,
             match_torch_threads(),
             _by_head(out, vectors),
@@ -79,7 +87,7 @@ class FusedAttention(torch.autograd.Function):
     def backward(ctx: Any, grad_out: Tensor, _: None) -> tuple[Tensor | None, ...]:
         left, right, att, out = ctx.saved_tensors
         edges, options, threads = ctx.adjacency, ctx.options, match_torch_threads()
-        vectors, slope = att.detach().numpy()[0], np.float32(options.slope)
+        vectors, slope = att.numpy(force=True)[0], np.float32(options.slope)
         grad_left, grad_right, grad_sum = (left.new_empty(like.shape) for like in (left, right, right))
         grad_scores = np.empty_like(ctx.weights)
         per_thread = np.zeros((2, threads, *vectors.shape), np.float32)

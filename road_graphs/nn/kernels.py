@@ -10,7 +10,8 @@ from numba import prange
 from road_graphs.arrays import Array
 from road_graphs.jit import kernel
 
-_ZERO, _ONE = np.float32(0), np.float32(1)
+_ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
+MASK_OFFSETS = 8192
 
 
 @kernel()
@@ -22,11 +23,12 @@ def _share(bounds: Array, thread: int, threads: int) -> tuple[int, int]:
 
 
 @kernel()
-def _random_bits(counter: int, seed: int) -> np.uint32:
-    """A counter-based generator, which vectorises and needs no stored mask."""
-    bits = np.uint32(np.uint32(counter) * np.uint32(0x9E3779B9) + np.uint32(seed))
-    bits = np.uint32(np.uint32(bits ^ (bits >> np.uint32(16))) * np.uint32(0x7FEB352D))
-    return np.uint32(np.uint32(bits ^ (bits >> np.uint32(15))) * np.uint32(0x846CA68B))
+def _random_offset(counter: int, seed: int) -> np.uint64:
+    """SplitMix64, as a counter-based generator."""
+    bits = (np.uint64(counter) + (np.uint64(seed) << np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return (bits >> np.uint64(32)) % np.uint64(MASK_OFFSETS)
 
 
 @kernel(parallel=True)
@@ -41,15 +43,18 @@ def attend(
     edge_scale: Array,
     slope: np.float32,
     relu: bool,
-    dropout: float,
+    masks: Array,
     seed: int,
     threads: int,
     out: Array,
     weights: Array,
 ) -> None:
-    """Fill `out` and the attention `weights`. `skip` and `edge_scale` are empty when unused."""
+    """Fill `out` and the attention `weights`. `skip`, `edge_scale` and `masks` are empty when unused.
+
+    Each head of each node takes its dropout factors from a random place in `masks`, which is far quicker
+    than drawing a number for each channel.
+    """
     heads, channels = att.shape
-    drop_below, keep_scale = np.uint32(dropout * 0xFFFFFFFF), np.float32(1 / (1 - dropout))
     for thread in prange(threads):
         start, stop = _share(bounds, thread, threads)
         for i in range(start, stop):
@@ -79,14 +84,14 @@ def attend(
                         weight *= edge_scale[e, h]
                     for c in range(channels):
                         out[i, h, c] += weight * left[j, h, c]
-                if dropout > 0:
-                    counter = (i * heads + h) * channels
+                # ReLU by arithmetic: a comparison compiles to masked stores, which are slow.
+                if len(masks):
+                    offset = _random_offset(i * heads + h, seed)
                     for c in range(channels):
-                        dropped = (_random_bits(counter + c, seed) < drop_below) | (out[i, h, c] < _ZERO)
-                        out[i, h, c] = _ZERO if dropped else out[i, h, c] * keep_scale
+                        out[i, h, c] = (out[i, h, c] + abs(out[i, h, c])) * _HALF * masks[offset + np.uint64(c)]
                 elif relu:
                     for c in range(channels):
-                        out[i, h, c] = _ZERO if out[i, h, c] < _ZERO else out[i, h, c]
+                        out[i, h, c] = (out[i, h, c] + abs(out[i, h, c])) * _HALF
 
 
 @kernel(parallel=True)
@@ -119,9 +124,9 @@ def attend_backward_to_targets(
             for h in range(heads):
                 for c in range(channels):
                     passed = grad_out[i, h, c] * keep_scale
-                    grad_sum[i, h, c] = _ZERO if relu & (out[i, h, c] <= _ZERO) else passed
-                for c in range(channels):
-                    grad_bias[thread, h, c] += grad_sum[i, h, c]
+                    passed = _ZERO if relu & (out[i, h, c] <= _ZERO) else passed
+                    grad_sum[i, h, c] = passed
+                    grad_bias[thread, h, c] += passed
                     grad_right[i, h, c] = _ZERO
                 expected = _ZERO
                 for e in range(first, last):

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from road_graphs.errors import RsgError
 from road_graphs.storage.fingerprints import bytes_digest
 from road_graphs.storage.publishing import atomic_file
+from road_graphs.training.adam import Adam
 from road_graphs.training.history import Epoch
 
 
@@ -20,10 +21,10 @@ class Progress:
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
 
-def save_checkpoint(path: Path, model: nn.Module, optimiser: torch.optim.Optimizer, progress: Progress) -> None:
+def save_checkpoint(path: Path, model: nn.Module, optimiser: Adam, progress: Progress) -> None:
     history = torch.frombuffer(bytearray(msgspec.json.encode(progress.history)), dtype=torch.uint8)
     groups = {"model": model.state_dict(), "best": progress.best_weights, "progress": {"history": history}}
-    groups |= {str(index): state for index, state in optimiser.state_dict()["state"].items()}
+    groups["adam"] = optimiser.state()
     content = safetensors.torch.save(
         {f"{group}/{name}": tensor for group, tensors in groups.items() for name, tensor in tensors.items()}
     )
@@ -31,7 +32,7 @@ def save_checkpoint(path: Path, model: nn.Module, optimiser: torch.optim.Optimiz
         partial.write_bytes(bytes_digest(content).encode() + b"\n" + content)
 
 
-def load_checkpoint(path: Path, model: nn.Module, optimiser: torch.optim.Optimizer) -> Progress:
+def load_checkpoint(path: Path, model: nn.Module, optimiser: Adam) -> Progress:
     digest, _, content = path.read_bytes().partition(b"\n")
     if digest != bytes_digest(content).encode():
         raise RsgError(f"{path} is damaged (its checksum differs). Train again without --resume.")
@@ -40,7 +41,7 @@ def load_checkpoint(path: Path, model: nn.Module, optimiser: torch.optim.Optimiz
         group, _, name = key.partition("/")
         groups.setdefault(group, {})[name] = tensor
     model.load_state_dict(groups["model"])
-    state = {int(group): tensors for group, tensors in groups.items() if group.isdecimal()}
-    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+    for name, tensor in optimiser.state().items():
+        tensor.copy_(groups["adam"][name])
     history = msgspec.json.decode(groups["progress"]["history"].numpy().tobytes(), type=list[Epoch])
     return Progress(history, groups.get("best", {}))

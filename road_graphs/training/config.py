@@ -63,7 +63,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     causal: bool = True
     novelty: bool = True
     ambiguity_weight: Weight = 1.0
-    temperature: bool = True
+    temperature: bool = False
     calibration_folds: Annotated[int, Meta(ge=0, le=100)] = 3
     false_alarm_rate: Rate = 0.05
     coverage: Rate = 0.95
@@ -100,7 +100,6 @@ PAPER = Config(
     held_out="mask",
     causal=False,
     novelty=False,
-    temperature=False,
     calibration_folds=0,
 )
 BENCHMARK = Config(
@@ -117,6 +116,7 @@ BENCHMARK = Config(
     feature_noise=0.0,
     warmup_epochs=5,
     penalty="absolute",
+    temperature=True,
 )
 SAMPLED_BENCHMARK = BENCHMARK.updated(
     {"epochs": 20, "patience": 3, "learning_rate": 3e-3, "weight_decay": 1e-5, "dropout": 0.2, "warmup_epochs": 1}

@@ -16,6 +16,7 @@ from road_graphs.errors import RsgError
 from road_graphs.nn.batches import Batch
 from road_graphs.progress import progress_bar
 from road_graphs.storage.fingerprints import value_digest
+from road_graphs.training.adam import Adam
 from road_graphs.training.checkpoints import Progress, load_checkpoint, save_checkpoint
 from road_graphs.training.config import Config
 from road_graphs.training.devices import rank_and_world
@@ -64,7 +65,7 @@ def fit(
     """
     model.to(job.device)
     rank, world = rank_and_world()
-    optimiser = torch.optim.Adam(model.parameters(), config.learning_rate, weight_decay=config.weight_decay, fused=True)
+    optimiser = Adam(model.parameters(), config.weight_decay)
     checkpoint = job.checkpoints and job.checkpoints / job.name.replace(" ", "-")
     progress = load_checkpoint(checkpoint, model, optimiser) if checkpoint and checkpoint.exists() else Progress()
     parallel = DistributedDataParallel(model) if world > 1 else model
@@ -76,13 +77,9 @@ def fit(
             model.train()
             with job.seeded(epoch, rank):
                 for step, batch in enumerate(batches.epoch(np.random.default_rng(job.seed_for(epoch)))):
-                    if config.cosine_decay:
-                        remaining = (1 + math.cos(math.pi * (epoch + step / steps) / epochs)) / 2
-                        optimiser.param_groups[0]["lr"] = config.learning_rate * remaining
                     loss = parallel(batch.to(job.device))
                     loss.backward()
-                    optimiser.step()
-                    optimiser.zero_grad()
+                    optimiser.step(_learning_rate(config, (epoch + step / steps) / epochs))
                     total += loss.detach()
                     advance()
             if world > 1:
@@ -102,6 +99,10 @@ def fit(
         model.load_state_dict(progress.best_weights)
     model.eval()
     return progress.history
+
+
+def _learning_rate(config: Config, share_done: float) -> float:
+    return config.learning_rate * ((1 + math.cos(math.pi * share_done)) / 2 if config.cosine_decay else 1)
 
 
 def _best_epoch(history: list[Epoch]) -> int:

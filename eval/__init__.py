@@ -1,0 +1,1 @@
+"""The plain reference implementation, the speed benchmark and the studies behind docs/results.md."""
