@@ -86,7 +86,9 @@ def road_graphs(path, window=4, stride=4, step=5):
             for key, frame in video["frames"].items()
             if frame["annotated"]
         }
-        graphs[name] = sequence_graphs(frames, min(numbers), max(numbers), 4 + actions + locations, window, stride, step)
+        graphs[name] = sequence_graphs(
+            frames, min(numbers), max(numbers), 4 + actions + locations, window, stride, step
+        )
     return graphs
 
 
@@ -138,7 +140,9 @@ def main(dataset, source, out):
     from torch_geometric.data import InMemoryDataset
 
     if dataset == "road":
-        by_sequence = {name: g for path in sorted(Path(source).glob("road_*.json")) for name, g in road_graphs(path).items()}
+        by_sequence = {
+            name: g for path in sorted(Path(source).glob("road_*.json")) for name, g in road_graphs(path).items()
+        }
     else:
         by_sequence = nuscenes_graphs(load_devkit(source))
     data, slices = InMemoryDataset.collate([graph for graphs in by_sequence.values() for graph in graphs])

@@ -76,7 +76,9 @@ class Bench:
         for side in ours:
             label = name + (", dense features" if side == "ours-dense" else "")
             against = "eager PyG" if best == "pyg" else "compiled PyG"
-            self.report(label, self.side(case, side, path), against, sides[best], "; ".join(filter(None, [*others, note])))
+            self.report(
+                label, self.side(case, side, path), against, sides[best], "; ".join(filter(None, [*others, note]))
+            )
 
     def build(self, dataset, source, repeats):
         results = []
@@ -105,7 +107,15 @@ class Bench:
         if self.options.real_data:
             with tarfile.open(self.options.real_data / "benchmarks/benchmarks.tar.xz") as archive:
                 archive.extractall(self.root / "benchmark-files", filter="data")
-            measure(*RSG, "benchmark", "--dataset=squirrel", "--model=vanilla", "--epochs=1", "--root", self.root / "benchmark-files")
+            measure(
+                *RSG,
+                "benchmark",
+                "--dataset=squirrel",
+                "--model=vanilla",
+                "--epochs=1",
+                "--root",
+                self.root / "benchmark-files",
+            )
             sides = ("ours", "ours-dense")
             self.against_pyg("full-batch step, real Squirrel", "squirrel", self.root / "benchmark-files", ours=sides)
 
@@ -114,7 +124,18 @@ class Bench:
         for preset in ("default", "paper"):
             run = self.root / "scratch"
             shutil.rmtree(run, ignore_errors=True)
-            measure(*RSG, "train", "--setting=nuscenes", "--graphs", graphs.folder, "--preset", preset, "--epochs=1", "--out", run)
+            measure(
+                *RSG,
+                "train",
+                "--setting=nuscenes",
+                "--graphs",
+                graphs.folder,
+                "--preset",
+                preset,
+                "--epochs=1",
+                "--out",
+                run,
+            )
             ours, theirs = (self.side("live", side, run) for side in ("ours", "pyg"))
             note = f"p99: {duration(ours['p99'])} against {duration(theirs['p99'])}"
             self.report(f"live frame of 60 synthetic agents, {preset} preset, p50", ours, "eager PyG", theirs, note)

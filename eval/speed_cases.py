@@ -1,6 +1,6 @@
 """One side of one model comparison, run in a process of its own. Prints its timings as JSON.
 
-    python -m eval.speed_cases CASE ours|pyg|compiled|floor PATH DEVICE
+python -m eval.speed_cases CASE ours|pyg|compiled|floor PATH DEVICE
 """
 
 import json
@@ -113,11 +113,15 @@ def inference(side, path, device):
     graphs = Graphs.open(path)
     features, classes = graphs.manifest.feature_names, graphs.manifest.class_names
     if side == "ours":
-        spec = ModelSpec(class_names=classes, inputs=raw_inputs(features), focal_sets=[], density=None, size_only_density=None)
+        spec = ModelSpec(
+            class_names=classes, inputs=raw_inputs(features), focal_sets=[], density=None, size_only_density=None
+        )
         scorer = Scorer(spec, PAPER, our_network(len(features), len(classes)).to(device).eval())
 
         def score():  # Reading the shards is included here, though PyG's graphs are already in memory.
-            for _, _, outputs in scored_shards(scorer, Subset.of_splits(graphs, "test"), lambda nodes: nodes.label >= 0):
+            for _, _, outputs in scored_shards(
+                scorer, Subset.of_splits(graphs, "test"), lambda nodes: nodes.label >= 0
+            ):
                 beliefs = scorer.assess(outputs.logits, None).beliefs
                 _ = beliefs.pignistic, beliefs.lower, beliefs.upper, beliefs.width, beliefs.ignorance
 

@@ -5,9 +5,8 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import Protocol, TypeVar
 
 from road_graphs.errors import RsgError, require_extra
@@ -33,25 +32,6 @@ def usable_cores() -> int:
 def is_first_rank() -> bool:
     """False only in the extra processes that `torchrun` starts."""
     return os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
-
-
-def threads_for(runs: int) -> int:
-    """Each run's threads. Set by the whole sweep's size, so that results do not depend on who runs what."""
-    return max(1, usable_cores() // runs)
-
-
-@contextmanager
-def torch_threads(count: int) -> Iterator[None]:
-    import torch
-    from threadpoolctl import threadpool_limits
-
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        with threadpool_limits(count, "blas"):
-            yield
-    finally:
-        torch.set_num_threads(before)
 
 
 def executor_for(scheduler: str | None, workers: int | None = None) -> Executor:

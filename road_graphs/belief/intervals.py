@@ -56,7 +56,7 @@ def _least_entropy(lower: Array, upper: Array) -> float:
 
     Entropy is concave, so filling classes in the order of their chords' slopes bounds a branch from below.
     """
-    room, base = upper - lower, sum([_term(p) for p in lower])  # noqa: C419 (numba takes no generator)
+    room, base = upper - lower, sum([_term(p) for p in lower])
     slopes = np.array([(_term(upper[c]) - _term(lower[c])) / max(room[c], 1e-300) for c in range(len(room))])
     order = np.argsort(slopes)
     order = order[room[order] > _TOLERANCE]

@@ -28,7 +28,9 @@ class Benchmark:
 
 
 def _wikipedia(name: str) -> Benchmark:
-    urls = {file: f"{_GEOM_GCN}/new_data/{name}/{file}" for file in ("out1_node_feature_label.txt", "out1_graph_edges.txt")}
+    urls = {
+        file: f"{_GEOM_GCN}/new_data/{name}/{file}" for file in ("out1_node_feature_label.txt", "out1_graph_edges.txt")
+    }
     urls |= {file: f"{_GEOM_GCN}/splits/{file}" for file in (f"{name}_split_0.6_0.2_{i}.npz" for i in range(10))}
     return Benchmark((f"{name}/geom_gcn/raw",), urls, partial(read_with_pyg, "WikipediaNetwork", {"name": name}), 2)
 
@@ -68,7 +70,9 @@ BENCHMARKS = {
         2,
         sampled=True,
     ),
-    "patents": Benchmark(("",), {"snap_patents.mat": f"{_DRIVE}1ldh23TSY1PwXia6dU0MYcpyEgX-w3Hia"}, read_patents, 2, True),
+    "patents": Benchmark(
+        ("",), {"snap_patents.mat": f"{_DRIVE}1ldh23TSY1PwXia6dU0MYcpyEgX-w3Hia"}, read_patents, 2, True
+    ),
     "reddit2": Benchmark(
         ("Reddit2/raw", "reddit2/raw", "raw", ""),
         {file: _DRIVE + drive_id for file, drive_id in _REDDIT2_IDS.items()},

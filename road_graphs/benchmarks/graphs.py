@@ -36,7 +36,9 @@ class NodeGraph:
         values = x.data if scipy.sparse.issparse(x) else x
         require(np.isfinite([values.min(initial=0), values.max(initial=0)]).all(), "a feature is NaN or infinite")
         require(edges.ndim == 2 and len(edges) == 2, f"edges have shape {edges.shape}, not two rows")
-        require(0 <= edges.min(initial=0) <= edges.max(initial=0) < len(y), "an edge refers to a node that is not there")
+        require(
+            0 <= edges.min(initial=0) <= edges.max(initial=0) < len(y), "an edge refers to a node that is not there"
+        )
         require((y % 1 == 0).all() and -1 <= y.min() <= y.max() < MAX_CLASSES, "labels must be class numbers, or -1")
         if np.count_nonzero(values) < _SPARSE_BELOW_DENSITY * x.shape[0] * x.shape[1]:
             x = scipy.sparse.csr_array(x)

@@ -101,9 +101,11 @@ def _store(
 
     def write(staging: Path) -> BenchmarkManifest:
         graph = read()
-        safetensors.numpy.save_file(graph.arrays(), staging / _GRAPH_FILE)
+        (staging / _GRAPH_FILE).write_bytes(safetensors.numpy.save(graph.arrays()))
         classes = sorted(set(graph.y.tolist()) - {-1})
-        return BenchmarkManifest(fingerprint=fingerprint, name=name, nodes=len(graph.y), classes=classes, synthetic=synthetic)
+        return BenchmarkManifest(
+            fingerprint=fingerprint, name=name, nodes=len(graph.y), classes=classes, synthetic=synthetic
+        )
 
     folder = (workspace.root / "benchmarks" / fingerprint).resolve()
     manifest, _ = publish(folder, BenchmarkManifest, fingerprint, write)

@@ -58,7 +58,9 @@ def ingest(
     from road_graphs.executors import executor_for
 
     options = shared.ingest_options(detections, min_score, class_map, columns, features, fps)
-    tracks = road_graphs.ingest(dataset.value, source, options=options, data=data, executor=executor_for(scheduler, workers))
+    tracks = road_graphs.ingest(
+        dataset.value, source, options=options, data=data, executor=executor_for(scheduler, workers)
+    )
     print(tracks_summary(tracks.manifest))
 
 
@@ -68,7 +70,9 @@ def build_graphs(
     window: Annotated[int | None, Option(help="Frames in a graph.  [default: 4 for ROAD, otherwise 3]")] = None,
     stride: Annotated[int | None, Option(help="Frames between windows' starts.  [default: 4, otherwise 1]")] = None,
     step: Annotated[int | None, Option(help="Frames between a window's frames.  [default: 5, otherwise 1]")] = None,
-    view: Annotated[View | None, Option(case_sensitive=False, help="nuScenes: 3D boxes, or the front camera's.")] = None,
+    view: Annotated[
+        View | None, Option(case_sensitive=False, help="nuScenes: 3D boxes, or the front camera's.")
+    ] = None,
     fold: Annotated[str | None, Option(metavar="1|2|3|paper", help="ROAD: the split.  [default: 1]")] = None,
     format: Annotated[Format, Option(case_sensitive=False, help="The shards' format.")] = Format.parquet,
     out: Annotated[Path | None, Option(metavar="DIR", help="[default: in the workspace's graphs/]")] = None,
@@ -106,7 +110,9 @@ def build_graphs(
 def inspect(
     path: Annotated[Path, Argument(help="A folder of tracks, graphs, a run or results; or a workspace.")],
     json: Annotated[bool, Option("--json", help="Print its manifest.")] = False,
-    plot: Annotated[Path | None, Option(metavar="FILE", help="Graphs: draw one window to a .png, .pdf or .svg.")] = None,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Graphs: draw one window to a .png, .pdf or .svg.")
+    ] = None,
     split: Annotated[str, Option(help="The split of the window to draw.")] = "test",
     index: Annotated[int, Option(help="Its place in that split, from 0.")] = 0,
     data: shared.Data = None,

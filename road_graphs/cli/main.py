@@ -54,6 +54,8 @@ def main() -> None:
     except RsgError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:
-        sys.exit(f"Error: {error}. Check the path, its permissions and the free disk space; earlier outputs are intact.")
+        sys.exit(
+            f"Error: {error}. Check the path, its permissions and the free disk space; earlier outputs are intact."
+        )
     except (MemoryError, BrokenExecutor):
         sys.exit("Error: a process ran out of memory or was killed. Try fewer --workers; earlier outputs are intact.")

@@ -150,7 +150,15 @@ def predict(
         executor=executor_for(scheduler, workers) if scheduler or workers else None,
     )
     rows = [
-        [t.sequence, t.track, t.category, t.predicted, f"{t.ood_score:.2f}", f"{t.flagged_share:.0%}", f"{t.peak_frame}"]
+        [
+            t.sequence,
+            t.track,
+            t.category,
+            t.predicted,
+            f"{t.ood_score:.2f}",
+            f"{t.flagged_share:.0%}",
+            f"{t.peak_frame}",
+        ]
         for t in result.tracks.head(_TRACKS_SHOWN).fillna({"category": "-"}).itertuples()
     ]
     title = f"The most novel of {len(result.tracks):,} tracks ({result.rows:,} boxes{', SYNTHETIC' * result.synthetic})"
@@ -165,7 +173,9 @@ def benchmark(
     model: Annotated[str, Option(metavar="NAME,...|all", help="Such as rsgnn,knn,gnnsafe.")] = "rsgnn",
     root: Annotated[Path | None, Option(metavar="DIR", help="The datasets.  [default: raw/benchmarks]")] = None,
     seeds: Annotated[int, Option(help="Seeds 0 to N-1, each with its own split where there are several.")] = 1,
-    ood_classes: Annotated[str | None, Option(metavar="N,...", help="Classes to hold out.  [default: the paper's]")] = None,
+    ood_classes: Annotated[
+        str | None, Option(metavar="N,...", help="Classes to hold out.  [default: the paper's]")
+    ] = None,
     config: ConfigFile = None,
     epochs: Annotated[int | None, Option(help="The most epochs for each network.")] = None,
     select: Annotated[

@@ -18,8 +18,13 @@ from road_graphs.storage.tracks import TracksManifest
 
 def tracks_summary(manifest: TracksManifest) -> str:
     content = manifest.content
-    sizes = f"{len(content.sequences):,} sequences, {content.counts['frames']:,} frames, {content.counts['agents']:,} boxes"
-    lines = [f"{_origin(manifest.dataset, content.synthetic)}: {sizes}", f"Classes: {listing(content.class_names) or 'none'}"]
+    sizes = (
+        f"{len(content.sequences):,} sequences, {content.counts['frames']:,} frames, {content.counts['agents']:,} boxes"
+    )
+    lines = [
+        f"{_origin(manifest.dataset, content.synthetic)}: {sizes}",
+        f"Classes: {listing(content.class_names) or 'none'}",
+    ]
     lines += [f"Features ({view}): {listing(names, 10)}" for view, names in content.views.items()]
     return _joined([*lines, *tallies("In the source", content.counts)])
 

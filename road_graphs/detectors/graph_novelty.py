@@ -53,7 +53,9 @@ class GraphNovelty:
         graph, edges = self.task.graph, self.task.given_edges
         sources, targets = (graph.sources, graph.targets) if edges is None else edges
         sources, targets = (ends[sources != targets].astype(np.int32) for ends in (sources, targets))
-        outgoing = scipy.sparse.csr_array((np.ones(len(sources), np.float32), (sources, targets)), (len(self.task),) * 2)
+        outgoing = scipy.sparse.csr_array(
+            (np.ones(len(sources), np.float32), (sources, targets)), (len(self.task),) * 2
+        )
         incoming = outgoing.T.tocsr()
         return [outgoing, incoming] if (outgoing != incoming).nnz else [outgoing]
 

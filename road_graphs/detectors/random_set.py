@@ -27,7 +27,9 @@ def rsgnn_pool(backbones: Backbones, nodes: Array, steps: int = 2) -> Detection:
     trained, novelty = backbones.belief(), GraphNovelty(backbones.task)
     distances = novelty.distances(trained.layers[0])
     ambiguity = log_ambiguity(trained.logits[:, : backbones.task.classes].numpy())
-    log_odds = pool_log_odds(novelty, [distances, novelty.spread(distances, 4), ambiguity], backbones.job.seed_for("pool"))
+    log_odds = pool_log_odds(
+        novelty, [distances, novelty.spread(distances, 4), ambiguity], backbones.job.seed_for("pool")
+    )
     return _discounted(backbones, nodes, novelty.spread(log_odds, steps))
 
 

@@ -51,11 +51,11 @@ class WindowBank:
         bounds = np.searchsorted(self.outputs, topology.node_bounds)
         counts = np.diff(bounds)
         self._starts, self._counts = bounds[:-1][counts > 0], counts[counts > 0]
-        graph = Adjacency.loops_only(len(self.rows))
+        self.graph = Adjacency.loops_only(len(self.rows))
         if edges:
             shift = np.repeat(topology.node_bounds[:-1].astype(np.int32), np.diff(topology.edge_bounds))
-            graph = Adjacency.from_arrays(topology.source + shift, topology.target + shift, *[len(self.rows)] * 2)
-        self._neighbourhoods = Neighbourhoods(graph)
+            self.graph = Adjacency.from_arrays(topology.source + shift, topology.target + shift, *[len(self.rows)] * 2)
+        self._neighbourhoods = Neighbourhoods(self.graph)
 
     def __len__(self) -> int:
         return len(self._counts)

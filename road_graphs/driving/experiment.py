@@ -36,7 +36,11 @@ def write_run(folder: Path, plan: Plan, scorer: Scorer, history: list[Epoch]) ->
     write_evaluation(folder, score_test_data(scorer, plan, subsets_of(plan)[2]), describe(plan))
     machine = {"device": scorer.device.type, "threads": str(torch.get_num_threads())}
     return RunManifest(
-        fingerprint=run_fingerprint(plan), plan=plan, model=scorer.spec, history=history, provenance=provenance() | machine
+        fingerprint=run_fingerprint(plan),
+        plan=plan,
+        model=scorer.spec,
+        history=history,
+        provenance=provenance() | machine,
     )
 
 

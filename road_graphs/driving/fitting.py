@@ -103,7 +103,9 @@ class Fitter:
         )
         return Scorer(spec, config, network), history
 
-    def _densities(self, inputs: Sequence[Input], x: Array, y: Array, agents: list[Nodes]) -> tuple[ClassDensity | None, ClassDensity | None]:
+    def _densities(
+        self, inputs: Sequence[Input], x: Array, y: Array, agents: list[Nodes]
+    ) -> tuple[ClassDensity | None, ClassDensity | None]:
         if not self.config.novelty or self.config.model != "rsgnn":
             return None, None
         shifts = offsets(np.array([len(nodes.sequence_names) for nodes in agents]))

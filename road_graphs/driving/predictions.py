@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from road_graphs.arrays import Array
+from road_graphs.driving.predictions_format import FEATURE_PREFIX, LARGEST_MASSES, SET_SEPARATOR
 from road_graphs.driving.scorer import Outputs, Scorer, causal_topology
 from road_graphs.driving.subsets import Subset
 from road_graphs.graphs.nodes import Nodes
@@ -13,9 +14,6 @@ from road_graphs.graphs.shards import window_numbers
 from road_graphs.graphs.topology import Topology
 from road_graphs.nn.heads import BeliefHead
 from road_graphs.storage.columns import named
-
-LARGEST_MASSES = 3
-SET_SEPARATOR = "|"
 
 
 def scored_shards(
@@ -70,7 +68,7 @@ def prediction_rows(scorer: Scorer, nodes: Nodes, topology: Topology, outputs: O
             columns[f"mass_{rank + 1}"] = masses[:, rank].astype(np.float32)
     if outputs.size_only is not None:
         columns["size_only_score"] = outputs.size_only
-    numbers = {f"feature_{name}": values[rows] for name, values in nodes.features.items() if values.dtype != bool}
+    numbers = {FEATURE_PREFIX + name: values[rows] for name, values in nodes.features.items() if values.dtype != bool}
     return pa.table(columns | numbers)
 
 

@@ -70,4 +70,5 @@ def describe(plan: Plan) -> Subject:
         ood_classes=plan.ood_classes,
         scoring="causal" if plan.config.causal else "every window",
         false_alarm_rate=plan.config.false_alarm_rate,
+        frame_steps=[build.options.step * build.frame_unit for build in plan.builds],
     )

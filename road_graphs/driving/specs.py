@@ -20,6 +20,7 @@ class DataRecord(msgspec.Struct, frozen=True, kw_only=True):
     synthetic: bool
     options: GraphOptions
     frame_rate_hz: float | None
+    frame_unit: int
 
     @classmethod
     def of(cls, graphs: Graphs) -> "DataRecord":

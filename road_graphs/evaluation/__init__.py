@@ -1,1 +1,1 @@
-"""Metrics, tables, the regression check and the report."""
+"""Metrics, tables and the regression check."""

@@ -30,6 +30,8 @@ class Subject(msgspec.Struct, kw_only=True):
     ood_classes: list[str]
     scoring: str
     false_alarm_rate: float
+    frame_steps: list[int]
+    """Frame numbers between a window's frames, in the dataset and in any other one."""
 
 
 class Metrics(Subject, kw_only=True):

@@ -66,7 +66,9 @@ class Regression(NamedTuple):
 
     def write_junit(self, path: Path) -> None:
         failures = sum(check.failed for check in self.checks)
-        suite = ElementTree.Element("testsuite", name="rsg regress", tests=str(len(self.checks)), failures=str(failures))
+        suite = ElementTree.Element(
+            "testsuite", name="rsg regress", tests=str(len(self.checks)), failures=str(failures)
+        )
         for check in self.checks:
             case = ElementTree.SubElement(suite, "testcase", classname=printable(check.row), name=printable(check.cell))
             if check.failed:
@@ -81,7 +83,9 @@ def regress(results: PathLike | Results, expected: PathLike) -> Regression:
     expectations = _read(Path(expected)).rows
     checks = [check for key, wanted in expectations.items() for check in _compare(key, rows.get(key), wanted)]
     advice = "it has no expected values: run with --update"
-    return Regression(checks + [Check(key, "row", "unexpected", True, advice) for key in rows if key not in expectations])
+    return Regression(
+        checks + [Check(key, "row", "unexpected", True, advice) for key in rows if key not in expectations]
+    )
 
 
 def update_expected(results: PathLike | Results, expected: PathLike) -> None:

@@ -27,9 +27,7 @@ def build_fingerprint(tracks: Tracks, options: GraphOptions) -> str:
     return value_digest(GraphsManifest.VERSION, tracks.manifest.fingerprint, options)
 
 
-def build_from_tracks(
-    tracks: Tracks, options: GraphOptions, folder: Path, executor: Executor | None = None
-) -> Graphs:
+def build_from_tracks(tracks: Tracks, options: GraphOptions, folder: Path, executor: Executor | None = None) -> Graphs:
     """Build the shards in `folder`, or reuse them if the tracks and options are unchanged."""
     fingerprint = build_fingerprint(tracks, options)
     manifest, reused = publish(

@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from road_graphs.arrays import Array
+from road_graphs.jit import match_torch_threads
 from road_graphs.nn import kernels
 from road_graphs.nn.adjacency import Adjacency
-from road_graphs.jit import match_torch_threads
 
 _NO_SKIP, _NO_SCALE = np.empty((0, 0, 0), np.float32), np.empty((0, 0), np.float32)
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from road_graphs.arrays import Array
-from road_graphs.nn.adjacency import Adjacency
 from road_graphs.jit import kernel
+from road_graphs.nn.adjacency import Adjacency
 from road_graphs.nn.sparse import Features, dense
 
 LAYERS = 2

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
-
 class SparseFeatures:
     """Constant float32 features on the CPU. No gradient flows to them."""
 

@@ -78,9 +78,7 @@ def ingest(
 
     def write(staging: Path) -> TracksManifest:
         content = read(PartWriter(staging, fingerprint))
-        return TracksManifest(
-            fingerprint=fingerprint, dataset=dataset, source=origin, options=chosen, content=content
-        )
+        return TracksManifest(fingerprint=fingerprint, dataset=dataset, source=origin, options=chosen, content=content)
 
     folder = workspace.tracks / f"{dataset}-{fingerprint[:8]}"
     manifest, reused = publish(folder, TracksManifest, fingerprint, write)

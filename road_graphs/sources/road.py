@@ -121,8 +121,7 @@ def _address(view: memoryview | msgspec.Raw) -> int:
 ROAD = RoadSource(
     "road",
     12,
-    "road_trainval_v1.0.json (and, if you have it, road_test_v1.0.json) from "
-    "https://github.com/gurkirt/road-dataset",
+    "road_trainval_v1.0.json (and, if you have it, road_test_v1.0.json) from https://github.com/gurkirt/road-dataset",
 )
 ROAD_WAYMO = RoadSource(
     "road_waymo", 10, "road_waymo_trainval_v1.0.json from https://github.com/salmank255/Road-waymo-dataset"

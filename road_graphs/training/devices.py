@@ -19,7 +19,9 @@ def choose_device(name: str | None) -> torch.device:
     if kind == "cuda":
         device = torch.device("cuda", int(index or os.environ.get("LOCAL_RANK", 0)))
         if device.index >= torch.cuda.device_count():
-            raise RsgError(f"This torch sees {torch.cuda.device_count()} CUDA devices, so not {name}. Use --device cpu.")
+            raise RsgError(
+                f"This torch sees {torch.cuda.device_count()} CUDA devices, so not {name}. Use --device cpu."
+            )
         torch.cuda.set_device(device)
     if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
         dist.init_process_group("nccl" if kind == "cuda" else "gloo")

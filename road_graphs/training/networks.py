@@ -13,9 +13,9 @@ from road_graphs.belief.loss import BeliefLoss
 from road_graphs.nn.encoder import Encoder
 from road_graphs.nn.heads import BeliefHead, Head, SoftmaxHead
 from road_graphs.nn.network import Network
-from road_graphs.training.history import Epoch
 from road_graphs.training.config import Config
 from road_graphs.training.devices import rank_and_world
+from road_graphs.training.history import Epoch
 from road_graphs.training.trainer import Batches, Job, fit
 
 _NODES_FOR_BUDGET = 200_000

@@ -13,11 +13,12 @@ from road_graphs.detectors.registry import method_names
 from road_graphs.errors import RsgError, choose, listing, require_extra
 from road_graphs.evaluation.exports import Results, write_results
 from road_graphs.evaluation.results import BenchmarkRow, ResultsManifest
-from road_graphs.executors import Executor, LocalExecutor, threads_for, torch_threads
+from road_graphs.executors import Executor, LocalExecutor
 from road_graphs.storage.fingerprints import value_digest
 from road_graphs.storage.provenance import provenance
 from road_graphs.storage.workspace import PathLike, Workspace
 from road_graphs.training.config import config_changes
+from road_graphs.training.threads import threads_for, torch_threads
 from road_graphs.workflows.sweeps import checked_seeds
 
 log = logging.getLogger(__name__)

@@ -45,8 +45,7 @@ def make_plan(
     padded = setting == "cross" and preset == "paper"
     other = None if ood_graphs is None else Graphs.open(ood_graphs)
     if other is None and setting == "cross":
-        latest = latest_graphs("nuscenes", workspace)
-        other = with_options(latest, workspace, window=own.manifest.options.window, view="ego" if padded else "camera")
+        other = cross_partner(own, latest_graphs("nuscenes", workspace), preset, workspace)
     features = own.manifest.feature_names
     if other is not None:
         require_splits(other, "test")
@@ -63,6 +62,12 @@ def make_plan(
         feature_names=features,
         zero_padded=padded,
     )
+
+
+def cross_partner(road: Graphs, nuscenes: Graphs, preset: str, workspace: Workspace) -> Graphs:
+    """nuScenes with ROAD's window length: from the front camera, or in the ego frame as the paper had it."""
+    view = "ego" if preset.lower() == "paper" else "camera"
+    return with_options(nuscenes, workspace, window=road.manifest.options.window, view=view)
 
 
 def _own_graphs(setting: str, graphs: PathLike | Graphs | None, workspace: Workspace) -> Graphs:

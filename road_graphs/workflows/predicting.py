@@ -17,13 +17,14 @@ from road_graphs.driving.matching import by_name, find_feature, require_features
 from road_graphs.driving.runs import Run
 from road_graphs.errors import RsgError
 from road_graphs.evaluation.rendering import FORMULA_START
-from road_graphs.executors import Executor, LocalExecutor, threads_for, torch_threads
+from road_graphs.executors import Executor, LocalExecutor
 from road_graphs.graphs.nodes import nodes_from_tracks
 from road_graphs.graphs.options import NODE_TYPE_FEATURES
 from road_graphs.graphs.shards import windowing_of
 from road_graphs.storage.publishing import atomic_file
 from road_graphs.storage.tracks import IngestOptions, Tracks
 from road_graphs.storage.workspace import PathLike, Workspace
+from road_graphs.training.threads import threads_for, torch_threads
 from road_graphs.workflows.building import find_tracks
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from road_graphs.errors import RsgError
 from road_graphs.evaluation.exports import Results, write_results
 from road_graphs.evaluation.records import PREDICTIONS_FILE, Evaluation, EvaluationManifest
 from road_graphs.evaluation.results import ResultsManifest, Row
-from road_graphs.executors import Executor, LocalExecutor, threads_for, torch_threads
+from road_graphs.executors import Executor, LocalExecutor
 from road_graphs.graphs.options import SPLITS
 from road_graphs.limits import MAX_SEEDS
 from road_graphs.storage.columns import read_parquet
@@ -25,6 +25,7 @@ from road_graphs.storage.fingerprints import value_digest
 from road_graphs.storage.provenance import provenance
 from road_graphs.storage.publishing import publish
 from road_graphs.storage.workspace import PathLike, Workspace
+from road_graphs.training.threads import threads_for, torch_threads
 from road_graphs.workflows.planning import make_plan
 from road_graphs.workflows.training import run_name, run_plan
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from road_graphs.arrays import Array
-from road_graphs.detectors.interface import Backbones, Detection, Trained
 from road_graphs.belief.intervals import entropy_bounds
 from road_graphs.detectors.baselines.ensembles import decomposed
+from road_graphs.detectors.interface import Backbones, Detection, Trained
 from road_graphs.nn.adjacency import Adjacency
 from road_graphs.nn.batches import Batch
 from road_graphs.nn.heads import Head
@@ -28,7 +28,9 @@ def log_interval_softmax(logits: Tensor) -> tuple[Tensor, Tensor]:
     middle, half_width = logits.chunk(2, dim=1)
     itself = torch.eye(middle.shape[1], dtype=torch.bool, device=middle.device)
     others = middle[:, None].masked_fill(itself, -math.inf).logsumexp(dim=2)
-    return nn.functional.logsigmoid(middle - half_width - others), nn.functional.logsigmoid(middle + half_width - others)
+    return nn.functional.logsigmoid(middle - half_width - others), nn.functional.logsigmoid(
+        middle + half_width - others
+    )
 
 
 class IntervalHead(Head):

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from road_graphs.arrays import Array
-from road_graphs.detectors.interface import Backbones, Detection
 from road_graphs.belief.intervals import entropy_bounds
 from road_graphs.belief.masses import entropy
+from road_graphs.detectors.interface import Backbones, Detection
 
 
 def decomposed(total: Tensor, aleatoric: Tensor, probabilities: Tensor) -> Detection:

@@ -35,8 +35,7 @@ _MAX_THREADS = 4  # Each holds one part's corners in memory.
 
 class NuScenesSource:
     where_to_get = (
-        "the metadata of v1.0-mini or v1.0-trainval (the folder of JSON tables) from "
-        "https://www.nuscenes.org/download"
+        "the metadata of v1.0-mini or v1.0-trainval (the folder of JSON tables) from https://www.nuscenes.org/download"
     )
     options = ("detections", "min_score", "class_map")
 

@@ -122,8 +122,7 @@ class TableFiles:
         except duckdb.Error as error:
             cause = " ".join(str(error).split("\n")[0].split()[:60])
             raise RsgError(
-                f"{path} is not a nuScenes table (one JSON array of records): {cause} "
-                "Correct it, or download it again."
+                f"{path} is not a nuScenes table (one JSON array of records): {cause} Correct it, or download it again."
             ) from error
         return Table(str(path), rows.cast(schema))
 

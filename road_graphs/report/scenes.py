@@ -1,0 +1,104 @@
+"""The scene viewer's data: whole frames, the most telling first, within a budget of boxes."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from road_graphs.driving.predictions_format import FEATURE_PREFIX, LARGEST_MASSES
+from road_graphs.evaluation.ranking import rank_tracks
+from road_graphs.evaluation.scored import Scored
+from road_graphs.report.geometry import shapes_of
+
+_LISTED = 12
+_FRAMES_AROUND_AN_EVENT = 20
+_SCALE = 1000  # Probabilities are sent as whole thousandths.
+_BYTES_PER_BOX, _BYTES_PER_CLASS = 70, 10
+
+
+def viewer_data(scored: Scored, steps: list[int], byte_budget: int) -> dict[str, Any]:
+    # The paper preset scores a box once for each window. The first of them has seen the least of its future.
+    rows = scored.rows.assign(scene=scored.sequence, agent=scored.track).drop_duplicates(["agent", "frame"])
+    rows = rows.sort_values(["scene", "frame"], kind="stable").reset_index(drop=True)
+    novel = rank_tracks(rows.assign(sequence=rows["scene"], track=rows["agent"])).head(_LISTED)
+    novel_rows = (
+        rows.reset_index()
+        .set_index(["agent", "frame"])
+        .loc[zip(novel["track"], novel["peak_frame"], strict=True), "index"]
+    )
+    confidence = rows[[f"p_{name}" for name in scored.class_names]].max(axis=1)
+    wrong = confidence[~rows["is_ood"] & (rows["label"] != rows["predicted"])].sort_values(
+        ascending=False, kind="stable"
+    )
+    error_rows = rows.loc[wrong.index].drop_duplicates("agent").index[:_LISTED]
+
+    budget = byte_budget // (_BYTES_PER_BOX + _BYTES_PER_CLASS * len(scored.class_names))
+    kept = rows[_within_budget(rows, np.concatenate([novel_rows, error_rows]), budget)]
+    scenes = [scene for _, part in kept.groupby("scene") if (scene := _scene(part, scored.class_names))]
+    drawn = {scene["id"] for scene in scenes}
+
+    def events(chosen: Any, values: Any) -> list[dict[str, Any]]:
+        columns = ["scene", "frame", "agent", "track", "label", "predicted", "is_ood"]
+        found = rows.loc[chosen, columns].assign(value=np.round(np.asarray(values, float), 3))
+        return list(found[found.index.isin(kept.index) & found["scene"].isin(drawn)].to_dict("records"))
+
+    shown = sum(len(scene["frame"]) for scene in scenes)
+    omitted = (
+        f"Showing {shown:,} of {len(rows):,} boxes, from {len(scenes)} of {rows['scene'].nunique()} sequences: "
+        "the frames around the listed agents first, then whole sequences. Tables and figures use every box."
+    )
+    return {
+        "classes": scored.class_names,
+        "steps": steps,
+        "has_beliefs": "ignorance" in rows,
+        "scenes": scenes,
+        "novel": events(novel_rows, novel["ood_score"]),
+        "errors": events(error_rows, confidence[error_rows]),
+        "omitted": "" if shown == len(rows) else omitted if scenes else "These data have no positions to draw.",
+    }
+
+
+def _within_budget(rows: pd.DataFrame, events: Any, budget: int) -> Any:
+    frame = rows.groupby(["scene", "frame"]).ngroup().to_numpy()
+    sizes, scene = np.bincount(frame), rows["scene"].groupby(frame).first().to_numpy()
+    distance = np.full(len(sizes), np.inf)
+    for event in frame[events]:
+        distance = np.minimum(distance, np.where(scene == scene[event], np.abs(np.arange(len(sizes)) - event), np.inf))
+    near = np.where(distance <= _FRAMES_AROUND_AN_EVENT, distance, np.inf)
+    order = np.lexsort((np.isinf(distance), near))
+    return np.isin(frame, order[np.cumsum(sizes[order]) <= budget])
+
+
+def _scene(rows: pd.DataFrame, classes: list[str]) -> dict[str, Any] | None:
+    features = {
+        name.removeprefix(FEATURE_PREFIX): rows[name].to_numpy() for name in rows if name.startswith(FEATURE_PREFIX)
+    }
+    shapes = shapes_of(features)
+    if shapes is None:
+        return None
+
+    def thousandths(*columns: str) -> Any:
+        return np.rint(rows[list(columns)].to_numpy() * _SCALE).astype(int).tolist()
+
+    def coded(*columns: str) -> dict[str, Any]:
+        codes, names = pd.factorize(rows[list(columns)].to_numpy().ravel())
+        return {"codes": codes.tolist(), "names": list(names)}
+
+    has_beliefs, ranks = "ignorance" in rows, range(1, LARGEST_MASSES + 1)
+    uncertainty = rows["ignorance"] if has_beliefs else rows["entropy"] / np.log(len(classes))
+    scene = {
+        "id": int(rows["scene"].iloc[0]),
+        "name": f"{rows['dataset'].iloc[0]}: {rows['sequence'].iloc[0]}",
+        "is_foreign": bool(rows["is_foreign"].iloc[0]),
+        "plane": shapes.plane,
+        "box": shapes.boxes.round(3 if shapes.plane == "image" else 2).tolist(),
+        **{name: rows[name].astype(int).tolist() for name in ("frame", "agent", "is_ood", "flagged")},
+        **{name: coded(name) for name in ("track", "label", "predicted")},
+        "score": rows["ood_score"].round(2).tolist(),
+        "uncertainty": np.rint(uncertainty * _SCALE).astype(int).tolist(),
+        "p": thousandths(*(f"p_{name}" for name in classes)),
+    }
+    if has_beliefs:
+        scene |= {side: thousandths(*(f"{side}_{name}" for name in classes)) for side in ("lower", "upper")}
+        scene |= {"sets": coded(*(f"set_{n}" for n in ranks)), "masses": thousandths(*(f"mass_{n}" for n in ranks))}
+    return scene

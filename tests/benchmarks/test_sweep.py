@@ -1,0 +1,88 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import road_graphs
+from eval.generated_benchmarks import write_benchmark
+from road_graphs import LocalExecutor, RsgError
+from road_graphs.benchmarks import running
+from road_graphs.benchmarks.graphs import NodeGraph
+from road_graphs.benchmarks.protocol import hold_out
+from road_graphs.detectors.interface import Backbones
+from road_graphs.detectors.registry import METHODS
+from road_graphs.training.config import BENCHMARK
+from road_graphs.training.trainer import Job
+from tests.helpers import planted_graph
+
+
+def with_masks(data, role):
+    data.train_mask, data.val_mask, data.test_mask = (torch.from_numpy(role == r) for r in range(3))
+    return data
+
+
+def test_no_method_uses_held_out_labels_test_labels_or_the_split_of_unlabelled_nodes():
+    role = np.random.default_rng(0).choice(3, 200, p=[0.6, 0.2, 0.2])
+    first, second = planted_graph(200), planted_graph(200)
+    is_unlabelled = (first.y == 0).numpy() | (role == 2)
+    second.y[is_unlabelled] = torch.where(first.y[is_unlabelled] == 0, -1, 1)
+    scores = []
+    for data in (with_masks(first, role), with_masks(second, np.where(is_unlabelled, 2, role))):
+        task = hold_out(NodeGraph.from_pyg("", data), [0], 0, True, 0)[0]
+        backbones = Backbones(task, BENCHMARK.updated({"epochs": 3}), Job("test", 0, torch.device("cpu")))
+        scores.append([method.load()(backbones, np.arange(200)).scores["ood_score"] for method in METHODS.values()])
+    np.testing.assert_array_equal(*scores)
+
+
+def test_the_command_writes_results_and_an_interrupted_sweep_resumes(tmp_path, rsg, monkeypatch):
+    write_benchmark("amazon-ratings", tmp_path, 200, 600, 30, 5)
+    command = ("benchmark", "--dataset", "amazon-ratings", "--model", "knn,RSGNN,energy", "--root", tmp_path)
+    command += ("--seeds", 2, "--epochs", 5, "--workers", 1, "--out", tmp_path / "out")
+    calls, detect = [], running._detect
+
+    def failing_once(model, *arguments):
+        calls.append(model)
+        if len(calls) == 5:
+            raise RsgError("interrupted")
+        return detect(model, *arguments)
+
+    monkeypatch.setattr(running, "_detect", failing_once)
+    rsg(*command, status=1)
+    printed = rsg(*command).out
+    assert calls == ["energy", "knn", "rsgnn", "energy", "knn", "knn", "rsgnn"]
+    assert all(text in printed for text in ("amazon-ratings (synthetic)", "(52.5)", "±"))
+    rows = pd.read_csv(tmp_path / "out/results.csv")
+    assert list(rows.columns[:9]) == ["dataset", "model", "score", "seed", "auroc", "auprc", "fpr95", "accuracy", "ece"]
+    assert len(rows[rows["score"] == "ood_score"]) == 6
+    rsg(*command[:-1], tmp_path / "again")
+    assert rows.equals(pd.read_csv(tmp_path / "again/results.csv"))
+
+
+@pytest.mark.parametrize("strategy", ["singletons", "power-set", "confusion", "tsne-gmm"])
+def test_each_focal_set_strategy_learns_a_users_graph(strategy):
+    config = {"focal_sets": strategy, "epochs": 40, "focal_budget": 2}
+    results = road_graphs.benchmark(
+        planted_graph(), "rsgnn-paper", ood_classes=[0], config=config, executor=LocalExecutor(1)
+    )
+    row = results.manifest.benchmarks[0]
+    assert row.accuracy > 0.9
+    assert row.auroc > 0.7
+
+
+def test_tuning_is_labelled_and_never_sees_test_nodes(monkeypatch):
+    pytest.importorskip("optuna", reason="needs the tune extra")
+    data, asked, detect = planted_graph(), [], running._detect
+    monkeypatch.setattr(running, "_detect", lambda *arguments: asked.append(arguments[2].nodes) or detect(*arguments))
+    results = road_graphs.benchmark(data, "knn", ood_classes=[0], epochs=5, select="ood-val", trials=3)
+    _, val, test = NodeGraph.from_pyg("", data).split(0)
+    assert [nodes.tolist() for nodes in asked] == [val.tolist()] * 4 + [test.tolist()]
+    assert "tuned on held-out labels" in results.text()
+
+
+def test_bad_requests_are_refused():
+    with pytest.raises(RsgError, match="--ood-classes"):
+        road_graphs.benchmark(planted_graph())
+    with pytest.raises(RsgError, match="under two known"):
+        road_graphs.benchmark(planted_graph(), ood_classes=[0, 1, 2])
+    with pytest.raises(RsgError, match="power set of 19 classes"):
+        road_graphs.benchmark(planted_graph(classes=20), ood_classes=[0], config={"focal_sets": "power-set"})

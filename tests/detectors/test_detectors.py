@@ -1,0 +1,236 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+from scipy.special import entr, logsumexp, softmax
+from sklearn.covariance import EmpiricalCovariance
+from sklearn.decomposition import PCA
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import normalize
+from torch_geometric.nn import GATv2Conv, GCNConv
+
+from road_graphs import ClassDensity, NearestNeighbours, detection_metrics
+from road_graphs.benchmarks.graphs import NodeGraph
+from road_graphs.benchmarks.protocol import hold_out
+from road_graphs.detectors.baselines import credal
+from road_graphs.detectors.baselines.cagcn import Calibrator, gcn_inputs
+from road_graphs.detectors.conformal import conformal_threshold
+from road_graphs.detectors.graph_novelty import GraphNovelty
+from road_graphs.detectors.interface import Backbones
+from road_graphs.detectors.registry import BASELINES, METHODS
+from road_graphs.training.config import BENCHMARK
+from road_graphs.training.trainer import Job
+from tests.helpers import planted_graph
+
+
+def prepared(batch_size=0, **options):
+    task, _, test = hold_out(NodeGraph.from_pyg("", planted_graph(**options)), [0], 0, True, batch_size)
+    return Backbones(task, BENCHMARK.updated({"epochs": 30}), Job("test", 0, torch.device("cpu"))), test
+
+
+@pytest.fixture(scope="module")
+def case():
+    """A trained backbone, and the same network's outputs from PyG's layers."""
+    backbones, test = prepared()
+    task, network = backbones.task, backbones.softmax().network
+    layers = [GATv2Conv(24, 16, 4), GATv2Conv(64, 64)]
+    for theirs, ours in zip(layers, network.encoder.layers, strict=True):
+        theirs.load_state_dict(ours.state_dict())
+
+    def forward(x, edges):
+        hidden = layers[0](x, edges).relu()
+        z = layers[1](hidden, edges).relu()
+        return hidden, z, network.head(z)
+
+    edges = task.graph.edge_index(torch.device("cpu"))
+    hidden, z, logits = (t.detach().double().numpy() for t in forward(task.x, edges))
+    adjacency = np.zeros((len(task), len(task)))
+    adjacency[edges[1], edges[0]] = 1
+
+    def scores(name, **settings):
+        return METHODS[name].load()(backbones, test.nodes, **settings).scores
+
+    return SimpleNamespace(**locals(), nodes=test.nodes, train=task.train)
+
+
+def test_there_are_thirteen_baselines():
+    assert len(BASELINES) == 13
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_direction_novel_nodes_score_higher(case, name):
+    detection = METHODS[name].load()(case.backbones, case.nodes)
+    measured = case.test.measure(detection.scores["ood_score"], detection.probabilities)
+    assert measured["auroc"] > (0.95 if name in ("rsgnn", "rsgnn-pool") else 0.75)
+    assert measured["accuracy"] > 0.9
+
+
+@pytest.mark.parametrize("name", ["odin", "credal-frozen", "rsgnn"])
+def test_direction_with_sampled_batches(name):
+    backbones, test = prepared(batch_size=64)
+    assert detection_metrics(METHODS[name].load()(backbones, test.nodes).scores["ood_score"], test.y < 0)["auroc"] > 0.7
+
+
+def test_layer_wise_inference_in_chunks_matches_pyg(case, monkeypatch):
+    monkeypatch.setattr("road_graphs.training.node_tasks._NODES_PER_CHUNK", 37)
+    np.testing.assert_allclose(case.task.embed(case.network.encoder)[-1], case.z, atol=1e-4)
+
+
+def test_energy_and_gnnsafe(case):
+    energy, others = -logsumexp(case.logits, axis=1), case.adjacency - np.eye(len(case.z))
+    np.testing.assert_allclose(case.scores("energy")["ood_score"], energy[case.nodes], atol=1e-4)
+    for _ in range(2):
+        energy = 0.5 * energy + 0.5 * others @ energy / others.sum(axis=1)
+    np.testing.assert_allclose(case.scores("gnnsafe")["ood_score"], energy[case.nodes], atol=1e-4)
+
+
+def test_knn_and_jlde(case):
+    def mean_distance(points, k):
+        return (
+            NearestNeighbors(n_neighbors=k).fit(points[case.train.nodes]).kneighbors(points[case.nodes])[0].mean(axis=1)
+        )
+
+    np.testing.assert_allclose(case.scores("knn")["ood_score"], mean_distance(normalize(case.z), 10), atol=1e-4)
+    joint = np.hstack([PCA(0.95).fit(layer[case.train.nodes]).transform(layer) for layer in (case.hidden, case.z)])
+    np.testing.assert_allclose(case.scores("jlde")["ood_score"], mean_distance(joint, 5), atol=1e-3)
+
+
+def test_mahalanobis(case):
+    z = case.z[case.train.nodes]
+    means = np.array([z[case.train.y == c].mean(axis=0) for c in range(3)])
+    covariance = EmpiricalCovariance().fit(z - means[case.train.y]).covariance_
+    precision = np.linalg.inv(covariance + 0.01 * np.trace(covariance) / 64 * np.eye(64))
+    offsets = case.z[case.nodes, None] - means
+    expected = np.einsum("ncd,de,nce->nc", offsets, precision, offsets).min(axis=1)
+    np.testing.assert_allclose(case.scores("mahalanobis", ridge=0.01)["ood_score"], expected, rtol=1e-3)
+
+
+def test_odin(case):
+    x = case.task.x.clone().requires_grad_()
+    (case.forward(x, case.edges)[2][case.nodes] / 10).log_softmax(dim=1).amax(dim=1).sum().backward()
+    expected = -(case.forward(x + 0.05 * x.grad.sign(), case.edges)[2][case.nodes] / 10).softmax(dim=1).amax(dim=1)
+    np.testing.assert_allclose(
+        case.scores("odin", temperature=10, epsilon=0.05)["ood_score"], expected.detach(), atol=1e-4
+    )
+
+
+def test_gebm(case):
+    _, z, logits = (t.detach().double().numpy() for t in case.forward(case.task.x, case.edges[:, :0]))
+    energies, train = logits.copy(), case.train.nodes
+    for c in range(3):
+        own = z[train[case.train.y == c]]
+        distance = ((z - own.mean(axis=0)) ** 2 / (own.var(axis=0) + 1e-3 * z[train].var(axis=0).mean())).sum(axis=1)
+        line = np.polyfit(*(np.percentile(values[train], [2.5, 97.5]) for values in (distance, logits[:, c])), 1)
+        energies[:, c] -= np.polyval(line, distance)
+    spread = np.linalg.matrix_power(0.5 * np.eye(len(z)) + 0.5 * normalize(case.adjacency, "l1"), 10)
+    own = -logsumexp(energies, axis=1)
+    expected = own - logsumexp(spread @ energies, axis=1) + spread @ own
+    np.testing.assert_allclose(case.scores("gebm")["ood_score"], expected[case.nodes], atol=2e-3)
+
+
+def test_cagcn_is_a_two_layer_gcn_on_the_logits(case):
+    ours, logits = Calibrator(3).eval(), torch.from_numpy(case.logits).float()
+    first, second = GCNConv(3, 16), GCNConv(16, 1)
+    for theirs, linear in ((first, ours.first), (second, ours.second)):
+        theirs.load_state_dict({"lin.weight": linear.weight, "bias": linear.bias})
+    expected = logits * (1.1 + second(first(logits, case.edges).relu(), case.edges).exp()).log()
+    torch.testing.assert_close(ours.calibrated(gcn_inputs(logits, case.task.graph), case.task.graph), expected)
+
+
+def test_both_ensembles_on_two_members_worked_by_hand():
+    members = [SimpleNamespace(logits=torch.tensor([[p, 1 - p]]).log()) for p in (0.9, 0.3)]
+    backbones = SimpleNamespace(softmax=members.__getitem__)
+    sure, unsure, mean = (entr([p, 1 - p]).sum() for p in (0.9, 0.3, 0.6))
+    for name, total, aleatoric in (("ensemble", mean, (sure + unsure) / 2), ("credal-ensemble", np.log(2), sure)):
+        scores = METHODS[name].load()(backbones, np.array([0]), members=2).scores
+        assert [value.item() for value in scores.values()] == pytest.approx(
+            [total, aleatoric, total - aleatoric], abs=1e-6
+        )
+
+
+def test_the_interval_head_worked_by_hand():
+    logits = torch.tensor([[0.0, 0, np.log(3), np.log(3)], [np.log(2), 0, 0, 0]])
+    lower, upper = (bound.exp().flatten().tolist() for bound in credal.log_interval_softmax(logits))
+    assert (lower, upper) == (pytest.approx([1 / 4, 1 / 4, 2 / 3, 1 / 3]), pytest.approx([3 / 4, 3 / 4, 2 / 3, 1 / 3]))
+    loss = credal.IntervalHead(1, 2, delta=0.5).loss(logits, torch.tensor([0, 0]))
+    assert loss.item() == pytest.approx(-np.log([3 / 4, 2 / 3]).mean() - np.log(1 / 4))
+    assert credal.interval_detection(logits).scores["epistemic"] == pytest.approx(
+        [np.log(2) - entr([0.25, 0.75]).sum(), 0], abs=1e-6
+    )
+
+
+@pytest.mark.parametrize(("name", "width"), [("credal-final", 64), ("credal-lj", 128), ("credal-frozen", 24 + 128 + 3)])
+def test_each_credal_model_scores_its_heads_intervals(case, monkeypatch, name, width):
+    def fixed(head, z):
+        assert z.shape[1] == width
+        return torch.tensor([0, 0, -99, np.log(3), np.log(3), 0]) + 0 * head.linear(z)
+
+    monkeypatch.setattr(credal.IntervalHead, "forward", fixed)
+    np.testing.assert_allclose(case.scores(name)["aleatoric"], entr([0.25, 0.75]).sum(), atol=1e-5)
+
+
+def test_vanilla_entropy(case):
+    expected = entr(softmax(case.logits[case.nodes], axis=1)).sum(axis=1)
+    np.testing.assert_allclose(case.scores("vanilla")["ood_score"], expected, atol=1e-4)
+
+
+def test_homophily_decides_how_much_is_spread(case):
+    assert GraphNovelty(case.task).homophily > 0.85
+    backbones, test = prepared(homophily=0)
+    assert GraphNovelty(backbones.task).homophily < 0.1
+    assert (
+        detection_metrics(METHODS["rsgnn"].load()(backbones, test.nodes).scores["ood_score"], test.y < 0)["auroc"] > 0.9
+    )
+
+
+def test_nearest_neighbours_tell_a_duplicate_from_a_near_miss():
+    points = torch.randn(50, 16)
+    assert (NearestNeighbours(points, k=1).score(points) == 0).all()
+
+
+def test_class_density_is_the_mixture_that_scipy_gives():
+    rng, y = np.random.default_rng(0), np.repeat([0, 1], [300, 100])
+    x = np.column_stack([rng.normal(size=(400, 2)) + 4 * y[:, None], rng.random(400) < 0.2 + 0.6 * y])
+    density = ClassDensity.fit(x, y, tracks=np.arange(400) // 5)
+    assert density.degrees == pytest.approx([70, 30])
+    np.testing.assert_allclose(density.means[1], x[300:, :2].mean(axis=0))
+    parts = [
+        share * stats.multivariate_t(mean, scale, nu).pdf(x[:, :2]) * stats.bernoulli(rate[0]).pmf(x[:, 2])
+        for share, mean, scale, nu, rate in zip(
+            (0.75, 0.25), density.means, density.scales, density.degrees, density.flag_rates, strict=True
+        )
+    ]
+    np.testing.assert_allclose(density.score(x), -np.log(sum(parts)))
+    assert density.score([[-4, 8, 0]])[0] > density.score(x).max()
+
+
+def test_the_conformal_threshold_holds_its_rate_on_exchangeable_scores():
+    draws = np.random.default_rng(0).normal(size=(4000, 40))
+    assert np.mean([row[0] > conformal_threshold(row[1:], 0.1) for row in draws]) == pytest.approx(0.1, abs=0.015)
+    assert conformal_threshold(np.arange(19.0), 0.05) == 18
+    assert conformal_threshold(np.arange(18.0), 0.05) is None
+
+
+def test_the_detectors_run_on_driving_graphs(rsg, tmp_path):
+    from tests.helpers import table_graphs, track_table
+
+    graphs = table_graphs(track_table(), tmp_path / "a.csv")
+    rsg(
+        "train",
+        "--setting",
+        "custom",
+        "--graphs",
+        graphs.folder,
+        "--ood-classes",
+        "bike",
+        "--epochs",
+        12,
+        "--out",
+        tmp_path / "run",
+    )
+    table = rsg("evaluate", tmp_path / "run", "--detectors", "all").out.partition("Baseline detectors")[2]
+    rows = {line.split()[0]: line.split() for line in table.splitlines() if " ood_score " in line}
+    assert set(rows) == {"vanilla", *BASELINES}
+    assert float(rows["energy"][2]) > 0.9
