@@ -50,7 +50,7 @@ def store_benchmark(dataset: Any, root: Path, workspace: Workspace) -> StoredGra
     """`dataset` is a benchmark's name, the path of a .npz file, or a PyG `Data`."""
     if hasattr(dataset, "edge_index"):
         graph = NodeGraph.from_pyg("The Data object", dataset)
-        digests = [(name, a.shape, xxhash.xxh3_64_hexdigest(a)) for name, a in graph.arrays().items()]
+        digests = [f"{name}{a.shape}{xxhash.xxh3_64_hexdigest(a.data)}" for name, a in graph.arrays().items()]
         name, synthetic = getattr(dataset, "name", "custom"), bool(getattr(dataset, "synthetic", False))
         return _store(str(name), digests, synthetic, lambda: graph, None, workspace)
     if str(dataset).lower().endswith(".npz"):

@@ -1,6 +1,7 @@
 """Scored nodes as the rows of `predictions.parquet`."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -84,4 +85,4 @@ def _by_class(prefix: str, values: Array, classes: Sequence[str]) -> dict[str, A
 def _set_names(membership: Array, classes: Sequence[str]) -> pa.Array:
     packed = np.ascontiguousarray(np.packbits(membership, axis=1))
     _, first, codes = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
-    return _texts(codes, [SET_SEPARATOR.join(classes[c] for c in np.flatnonzero(row)) for row in membership[first]])
+    return _texts(codes, [SET_SEPARATOR.join(compress(classes, row)) for row in membership[first]])

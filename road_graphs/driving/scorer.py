@@ -61,7 +61,7 @@ class Scorer:
         batches = bank.in_order(_OUTPUTS_PER_BATCH) if len(bank) else [bank.batch(slice(0))]
         logits = torch.cat([self.network.logits(batch.to(self.device)).cpu() for batch in batches])
         rows = bank.rows[bank.outputs]
-        size_only = self.spec.size_only_density and self.spec.size_only_density.score(x[rows])
+        size_only = self.spec.size_only_density.score(x[rows]) if self.spec.size_only_density else None
         graphs = np.searchsorted(topology.node_bounds, bank.outputs, side="right") - 1
         return Outputs(rows, graphs, logits, self.novelty(x[rows], logits), size_only)
 

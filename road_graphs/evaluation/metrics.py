@@ -68,7 +68,7 @@ class Classification:
         if not weights.any():
             return dict.fromkeys(("accuracy", "macro_accuracy", "ece", "nll", "brier"))
         shares = weights / weights.sum()
-        accuracy, nll, brier = (self._terms @ shares).tolist()
+        accuracy, nll, brier = (self._terms @ weights / weights.sum()).tolist()
         by_class, right = np.bincount(self._y, shares), np.bincount(self._y, shares * self.correct)
         return {
             "accuracy": accuracy,

@@ -1,16 +1,15 @@
 """The figures of "Random-Set Graph Neural Networks" (Woodley et al.), to show beside ours."""
 
-_ = None
 _DRIVING_METRICS = (
     *("accuracy", "ece", "nll", "brier", "entropy_id", "width_id", "entropy_ood", "width_ood"),
     *("auroc_entropy", "auprc_entropy", "auroc_width", "auprc_width"),
 )
 _TABLES_6_AND_7 = {
-    ("road", "vanilla"): (0.754, 0.178, 1.849, 0.431, 0.180, _, 0.226, _, 0.425, 0.208, _, _),
+    ("road", "vanilla"): (0.754, 0.178, 1.849, 0.431, 0.180, None, 0.226, None, 0.425, 0.208, None, None),
     ("road", "rsgnn"): (0.746, 0.132, 1.478, 0.384, 0.158, 0.094, 0.354, 0.017, 0.662, 0.327, 0.342, 0.186),
-    ("nuscenes", "vanilla"): (0.418, 0.452, 7.047, 0.905, 0.000124, _, 0.000098, _, 0.463, 0.071, _, _),
+    ("nuscenes", "vanilla"): (0.418, 0.452, 7.047, 0.905, 0.000124, None, 0.000098, None, 0.463, 0.071, None, None),
     ("nuscenes", "rsgnn"): (0.593, 0.422, 2.079, 0.875, 0.045, 2.057, 2.079, 2.061, 0.5, 0.077, 0.521, 0.076),
-    ("cross", "vanilla"): (0.751, 0.122, 1.035, 0.381, 0.329, _, 2.48e-10, _, 0.001, 0.470, _, _),
+    ("cross", "vanilla"): (0.751, 0.122, 1.035, 0.381, 0.329, None, 2.48e-10, None, 0.001, 0.470, None, None),
     ("cross", "rsgnn"): (0.770, 0.157, 1.837, 0.398, 0.200, 0.065, 1.86e-7, 0.121, 0.053, 0.5, 0.083, 0.5),
 }
 PAPER_OOD_CLASSES = {"road": ["TL", "OthTL"], "nuscenes": ["motorcycle", "bicycle"], "cross": []}

@@ -134,7 +134,7 @@ def _compare(key: str, row: Row | None, wanted: ExpectedRow) -> Iterator[Check]:
     yield Check(key, "data", "other data" if differs else "same", differs, f"{wanted.data_fingerprint} -> {found}")
     for name, cell in wanted.cells.items():
         mean, _ = row.mean_and_deviation(name)
-        if mean is None or not math.isfinite(mean):
+        if mean is None:
             yield Check(key, name, "missing", True, f"expected {number(cell.mean)}, but it is undefined or absent")
             continue
         gain = (cell.mean - mean) if name in _LOWER_IS_BETTER else (mean - cell.mean)

@@ -1,5 +1,6 @@
 """A results folder: rows of metrics over seeds, and the tables made from them."""
 
+import math
 import statistics
 from collections.abc import Sequence
 
@@ -37,7 +38,7 @@ class Row(msgspec.Struct, kw_only=True):
 
 def mean_and_deviation(values: Sequence[float | None]) -> tuple[float | None, float | None]:
     """Undefined if any value is; the sample deviation needs two."""
-    known = [value for value in values if value is not None]
+    known = [value for value in values if value is not None and math.isfinite(value)]
     if not known or len(known) < len(values):
         return None, None
     return statistics.fmean(known), statistics.stdev(known) if len(known) > 1 else None
@@ -80,7 +81,7 @@ class ResultsManifest(Manifest, kw_only=True):
     MADE_BY = "`rsg run`, `rsg benchmark` or `rsg train --seeds`"
 
     title: str
-    rows: list[Row] = []
-    builds: list[BuildRow] = []
-    benchmarks: list[BenchmarkRow] = []
+    rows: list[Row] = msgspec.field(default_factory=list)
+    builds: list[BuildRow] = msgspec.field(default_factory=list)
+    benchmarks: list[BenchmarkRow] = msgspec.field(default_factory=list)
     provenance: dict[str, str | None]

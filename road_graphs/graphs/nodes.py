@@ -51,7 +51,7 @@ class Nodes:
     @cached_property
     def frame_index(self) -> Array:
         """For each row, the position of its frame among the frames."""
-        return np.cumsum(~self.is_agent) - 1
+        return np.asarray(np.cumsum(~self.is_agent) - 1)
 
     def earlier_frames(self, distance: int) -> Array:
         """For each frame, the position of the one numbered `distance` less, or -1."""

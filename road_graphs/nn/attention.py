@@ -1,5 +1,6 @@
 """The kernels as one differentiable operation."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -35,7 +36,7 @@ def _by_head(tensor: Tensor, att: Array) -> Array:
     return tensor.contiguous().numpy(force=True).reshape(len(tensor), *att.shape)
 
 
-class FusedAttention(torch.autograd.Function):
+class _FusedAttention(torch.autograd.Function):
     """Scores, softmax, weighted sum, bias, skip, ReLU and dropout in one pass over the edges.
 
     Returns the heads side by side, and the attention weights in the adjacency's order.
@@ -132,3 +133,6 @@ class FusedAttention(torch.autograd.Function):
             None,
             None,
         )
+
+
+fused_attention: Callable[..., tuple[Tensor, Tensor]] = _FusedAttention.apply

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from road_graphs.nn.adjacency import Adjacency, checked_edges
-from road_graphs.nn.attention import AttentionOptions, FusedAttention
+from road_graphs.nn.attention import AttentionOptions, fused_attention
 from road_graphs.nn.projection import project
 from road_graphs.nn.sparse import Features, dense
 
@@ -86,7 +86,9 @@ class FusedGATv2Conv(nn.Module):
         use_kernel = self.att.is_cpu and self.att.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
         fuse = use_kernel and relu and dropout < 1 and (self.concat or self.heads == 1)
         if use_kernel:
-            adjacency = Adjacency.from_arrays(*edges.numpy(), *counts) if isinstance(edges, Tensor) else edges
+            adjacency = edges
+            if isinstance(adjacency, Tensor):
+                adjacency = Adjacency.from_arrays(adjacency[0].numpy(), adjacency[1].numpy(), *counts)
             out, weights = self._fused(x, adjacency, fuse, dropout if fuse else 0.0)
             if return_attention_weights and isinstance(edges, Tensor):
                 weights = weights[edges[1].argsort(stable=True).argsort()]
@@ -110,9 +112,8 @@ class FusedGATv2Conv(nn.Module):
         skip = skips[0] if skips else None
         options = AttentionOptions(self.negative_slope, self.dropout if self.training else 0.0, relu, dropout)
         if self.concat or self.heads == 1:
-            out, weights = FusedAttention.apply(left, right, self.att, self.bias, skip, adjacency, options)
-            return out, weights
-        out, weights = FusedAttention.apply(left, right, self.att, None, None, adjacency, options)
+            return fused_attention(left, right, self.att, self.bias, skip, adjacency, options)
+        out, weights = fused_attention(left, right, self.att, None, None, adjacency, options)
         out = out.view(len(out), self.heads, self.out_channels).mean(dim=1)
         return sum((term for term in (skip, self.bias) if term is not None), out), weights
 
@@ -130,7 +131,7 @@ class FusedGATv2Conv(nn.Module):
         sources, targets = x if isinstance(x, tuple) else (dense(x),) * 2
         if isinstance(edges, Adjacency):
             targets, edges = targets[: edges.num_targets], edges.edge_index(targets.device)
-        parameters = dict(self.named_parameters(remove_duplicate=False))
+        parameters: dict[str, Tensor] = dict(self.named_parameters(remove_duplicate=False))
         inputs = ((sources, targets), edges)
         return torch.func.functional_call(operator, parameters, inputs, {"return_attention_weights": True})
 

@@ -19,7 +19,7 @@ def project(x: Features, maps: Sequence[tuple[nn.Linear, int]]) -> tuple[Tensor,
     row_counts = [rows for _, rows in maps]
     if not torch.is_grad_enabled():
         return _products(x, row_counts, parameters)
-    outputs: tuple[Tensor, ...] = _Projections.apply(x, row_counts, *parameters)
+    outputs: tuple[Tensor, ...] = _Projections.apply(x, row_counts, *parameters)  # type: ignore[no-untyped-call]
     return outputs
 
 

@@ -107,7 +107,8 @@ def _open_run(folder: Path) -> Evaluation:
 def _section(index: int, row: Row, run: Evaluation, files: _FigureFiles, byte_budget: int) -> dict[str, Any]:
     scored, metrics = Scored(run.predictions()), run.metrics
     manifest = run.manifest if isinstance(run.manifest, RunManifest) else None
-    plots = run_plots(scored, manifest.history if manifest else [], manifest and manifest.model.calibration.flag_above)
+    history, gate = (manifest.history, manifest.model.calibration.flag_above) if manifest else ([], None)
+    plots = run_plots(scored, history, gate)
     return {
         "name": row.key.replace("/", " · "),
         "metrics": metrics,

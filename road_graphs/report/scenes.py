@@ -13,7 +13,7 @@ from road_graphs.report.geometry import shapes_of
 _LISTED = 12
 _FRAMES_AROUND_AN_EVENT = 20
 _SCALE = 1000  # Probabilities are sent as whole thousandths.
-_BYTES_PER_BOX, _BYTES_PER_CLASS = 70, 10
+_BYTES_PER_BOX, _BYTES_PER_CLASS = 90, 12
 
 
 def viewer_data(scored: Scored, steps: list[int], byte_budget: int) -> dict[str, Any]:

@@ -93,7 +93,7 @@ def _index(path: Path) -> _Index:
     with path.open("rb") as file:
         mapped = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
     with decoding(path, "a ROAD annotation file"):
-        start = len(codecs.BOM_UTF8) if mapped[:3] == codecs.BOM_UTF8 else 0
+        start = len(codecs.BOM_UTF8) if bytes(mapped[:3]) == codecs.BOM_UTF8 else 0
         content = msgspec.json.decode(mapped[start:], type=_File)
     if not content.db:
         raise RsgError(f"{path} has no videos under 'db'. Check that it is the annotation file.")

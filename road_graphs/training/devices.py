@@ -17,7 +17,7 @@ def choose_device(name: str | None) -> torch.device:
         raise RsgError(f"Unknown device {name!r}. Use cpu, cuda or cuda:N.")
     device = torch.device("cpu")
     if kind == "cuda":
-        device = torch.device("cuda", int(index or os.environ.get("LOCAL_RANK", 0)))
+        device = torch.device("cuda", int(index or os.environ.get("LOCAL_RANK", "0")))
         if device.index >= torch.cuda.device_count():
             raise RsgError(
                 f"This torch sees {torch.cuda.device_count()} CUDA devices, so not {name}. Use --device cpu."

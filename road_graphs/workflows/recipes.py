@@ -78,7 +78,8 @@ def _driving_rows(
     entry: DrivingEntry, recipe: Recipe, builds: dict[str, Graphs], workspace: Workspace
 ) -> list[RowPlan]:
     graphs, rows = builds[choose("graphs entry", entry.graphs, builds)], []
-    for preset, model, held_out in product(entry.presets, entry.models, entry.hold_out_in_turn or [None]):
+    turns: list[str | None] = [*entry.hold_out_in_turn]
+    for preset, model, held_out in product(entry.presets, entry.models, turns or [None]):
         other = None if entry.ood_graphs is None else builds[choose("graphs entry", entry.ood_graphs, builds)]
         if other is not None and entry.setting == "cross":
             other = cross_partner(graphs, other, preset, workspace)

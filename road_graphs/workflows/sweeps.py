@@ -49,7 +49,7 @@ class RowPlan:
     variant: str = ""
 
     def by_seed(self) -> list[list[Plan]]:
-        folds = [(index, self.folds) for index in range(self.folds)]
+        folds: list[tuple[int, int] | None] = [(index, self.folds) for index in range(self.folds)]
         return [
             [replace(self.plan, seed=self.plan.seed + offset, cv_fold=fold) for fold in folds or [None]]
             for offset in checked_seeds(self.seeds)

@@ -60,7 +60,8 @@ def test_the_viewer_steps_picks_and_jumps(opened, nuscenes_run, road_run, tmp_pa
         page.locator("#errors button").first.click()
         assert "(novel)" not in page.inner_text("#agent h3")
         mark, track = page.evaluate(
-            """() => { const m = state.marks.find(m => m.x > 0 && m.y > 0 && m.x < canvas.clientWidth && m.y < canvas.clientHeight);
+            """() => { const inside = m => m.x > 0 && m.y > 0 && m.x < canvas.clientWidth && m.y < canvas.clientHeight;
+                       const m = state.marks.find(inside);
                        return [m, textOf(state.scene.track, m.row)]; }"""
         )
         page.click("#canvas", position={"x": mark["x"], "y": mark["y"]})

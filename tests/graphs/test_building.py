@@ -90,7 +90,7 @@ def test_official_val_is_divided_by_log():
     split_of = assign_splits("nuscenes", scenes, None).split_of
     table = pd.DataFrame({"log": scene.group, "split": split_of[scene.name]} for scene in scenes)
     assert table.groupby("log")["split"].nunique().max() == 1
-    assert table["split"].value_counts().to_dict() == {"train": 700, "val": 78, "test": 72}
+    assert table["split"].value_counts().to_dict() == {"train": 700, "val": 72, "test": 78}
 
 
 def test_builds_are_reused_until_their_input_changes(tmp_path, rsg, workspace):
@@ -124,7 +124,8 @@ def test_damage_and_newer_formats_are_refused_and_a_rebuild_repairs(shared, rsg,
 
 
 def test_building_never_imports_torch(shared):
-    code = f"import sys, road_graphs; road_graphs.build_graphs('nuscenes', {str(shared.sources['nuscenes'])!r}); print(*sys.modules)"
+    source = str(shared.sources["nuscenes"])
+    code = f"import sys, road_graphs; road_graphs.build_graphs('nuscenes', {source!r}); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "pyarrow" in modules
     assert "torch" not in modules

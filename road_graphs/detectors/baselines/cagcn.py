@@ -38,7 +38,7 @@ class Calibrator(nn.Module):
         sources, targets = adjacency.edge_index(inputs.device)
         messages, count = (norm * hidden @ self.second.weight.T)[sources], adjacency.num_targets
         scalar = norm[:count] * inputs.new_zeros(count, 1).index_add(0, targets, messages) + self.second.bias
-        return logits[:count] * torch.logaddexp(scalar, scalar.new_tensor(1.1).log())
+        return torch.mul(logits[:count], torch.logaddexp(scalar, scalar.new_tensor(1.1).log()))
 
     def forward(self, batch: Batch) -> Tensor:
         logits = self.calibrated(dense(batch.x), batch.adjacencies[0])

@@ -61,7 +61,7 @@ class Table:
         record = f"record {token!r}" if token else f"record {row + 1}"
         raise RsgError(f"{self.where}, {record}: {problem}. Correct it, or download the table again.")
 
-    def check(self, bad: Array, problem: str) -> None:
+    def check(self, bad: Array | np.bool_, problem: str) -> None:
         if bad.any():
             self.refuse(int(bad.argmax()), problem)
 

@@ -34,7 +34,7 @@ def write_nuscenes(folder: Path, scale: float, seed: int, executor: Executor) ->
     for name, records in _shared_tables(list(dict.fromkeys(slot.log_token for slot in slots))).items():
         (tables / f"{name}.json").write_bytes(_encode(records))
     (folder / _MAP_FILE).parent.mkdir()
-    imsave(folder / _MAP_FILE, np.zeros((8, 8)), metadata={"Software": None})  # The devkit insists on a map.
+    imsave(folder / _MAP_FILE, np.zeros((8, 8)), metadata={"Software": "rsg"})  # The devkit insists on a map.
 
 
 def _slots(scale: float, seed: int) -> list[SceneSlot]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from itertools import pairwise
 
 import msgspec
 import numpy as np
@@ -87,7 +88,7 @@ def draw_situations(appearance: Appearance, rng: np.random.Generator) -> list[Si
     names, shares = list(kind.situations), np.array(list(kind.situations.values()))
     cuts = np.unique([0, *rng.integers(appearance.frames, size=rng.poisson(_SITUATION_CHANGES)), appearance.frames])
     situations = []
-    for start, stop in zip(cuts[:-1], cuts[1:], strict=True):
+    for start, stop in pairwise(cuts):
         action, *locations = names[rng.choice(len(names), p=shares / shares.sum())].split("-")
         extras = [name for name, share in kind.extra_actions.items() if rng.random() < share / 100]
         extras = [name for name in extras if _OPPOSITE_ACTIONS.get(name) not in extras]

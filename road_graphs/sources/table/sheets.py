@@ -152,7 +152,7 @@ def _read_csv(path: Path) -> pa.Table:
     import duckdb
 
     query = (
-        "SELECT * FROM read_csv(?, header=false, all_varchar=true, null_padding=true, skip=0, comment='', "
+        "SELECT * FROM read_csv(?, header=false, all_varchar=true, null_padding=true, comment='', "
         "quote='\"', escape='\"', parallel=false, hive_partitioning=false)"
     )
     try:
