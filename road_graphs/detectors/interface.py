@@ -69,15 +69,15 @@ class Backbones:
     def belief(self) -> Trained:
         return self._trained(replace(self.config, model="rsgnn"), 0)
 
-    def validation_loss(self, network: Network) -> float:
-        return self.task.validation_loss(network, self.job.device)
+    def validation_error(self, network: Network) -> float:
+        return self.task.validation_error(network.logits, network.head, self.job.device)
 
     def _trained(self, config: Config, member: int) -> Trained:
         key, task = (config, member), self.task
         if key not in self._networks:
             job = self.job.part(f"{config.model} {member + 1}")
             batches, features = task.training_batches(), task.x.shape[1]
-            self._networks[key], _ = train_network(batches, features, task.classes, config, job, self.validation_loss)
+            self._networks[key], _ = train_network(batches, features, task.classes, config, job, self.validation_error)
         if key not in self._latest:  # Only one network's outputs are kept: on a large graph they take gigabytes.
             self._latest.clear()
             self._latest[key] = Trained(self._networks[key], task)

@@ -14,7 +14,7 @@ from road_graphs.nn.sparse import Features, dense
 
 
 class FusedGATv2Conv(nn.Module):
-    r"""GATv2 (Brody, Alon and Yahav, 2022), with `GATv2Conv`'s arguments, state dict and results.
+    r"""GATv2 (Brody et al., 2021), with `GATv2Conv`'s arguments, state dict and results.
 
     .. math::
         x'_i = \sum_j \alpha_{ij} W_l x_j, \qquad

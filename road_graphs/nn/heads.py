@@ -19,6 +19,9 @@ class Head(nn.Module):
         """In float64, so that confident nodes do not tie."""
         raise NotImplementedError
 
+    def predicted(self, logits: Tensor) -> Tensor:
+        return self.mass_functions(logits).predicted
+
     def loss(self, logits: Tensor, y: Tensor, weights: Tensor | None = None) -> Tensor:
         """The mean loss, or the weighted sum. Pass labelled nodes only."""
         if len(y) and y.is_cpu and int(y.min()) < 0:

@@ -113,8 +113,6 @@ def _risk_coverage(scored: Scored) -> Plot:
 def _training(history: Sequence[Epoch]) -> Plot:
     axes, epochs = new_axes("Training", "Epoch", "Loss"), np.arange(1, len(history) + 1)
     axes.plot(epochs, [epoch.loss for epoch in history], marker=".", label="train")
-    if history[0].validation_loss is not None:
-        axes.plot(epochs, [epoch.validation_loss for epoch in history], marker=".", label="validation")
     axes.xaxis.get_major_locator().set_params(integer=True)
     axes.legend()
     return Plot("training", "The mean loss in each epoch, on known classes.", axes.figure)

@@ -98,6 +98,9 @@ def _index(path: Path) -> _Index:
     if not content.db:
         raise RsgError(f"{path} has no videos under 'db'. Check that it is the annotation file.")
     labels = Labels(*(getattr(content, field) for field in Labels.__struct_fields__))
+    for kind in ("agent", "action", "loc"):
+        if strays := set(getattr(labels, f"{kind}_labels")) - set(getattr(labels, f"all_{kind}_labels")):
+            raise RsgError(f"{path}: {kind}_labels has {listing(strays)}, but all_{kind}_labels does not. Correct it.")
     videos = [
         Video(
             name=name,

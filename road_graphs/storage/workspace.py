@@ -18,6 +18,11 @@ class Workspace:
         self.runs = self.root / "runs"
         self.fingerprints = self.root / ".fingerprints"
 
+    @property
+    def derived(self) -> "Workspace":
+        """For tracks and graphs that a command makes for itself. They must never pass for the user's latest."""
+        return self if self.root.name == "derived" else Workspace(self.root / "derived")
+
     def find_run(self, name: Path) -> Path:
         """A path as given, or else the name of a folder in `runs`."""
         return self.runs / name if not name.exists() and (self.runs / name).exists() else name

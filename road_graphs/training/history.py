@@ -5,4 +5,4 @@ import msgspec
 
 class Epoch(msgspec.Struct):
     loss: float
-    validation_loss: float | None = None
+    validation_error: float | None = None

@@ -13,6 +13,7 @@ from road_graphs.arrays import Array
 from road_graphs.nn.adjacency import Adjacency
 from road_graphs.nn.batches import Batch, Neighbourhoods
 from road_graphs.nn.encoder import Encoder
+from road_graphs.nn.heads import Head
 from road_graphs.nn.sparse import Features, dense, take_rows
 
 _NODES_PER_CHUNK = 65_536
@@ -65,8 +66,11 @@ class NodeTask:
         rows = self.validation_rows
         return [self.batch(self.val, part) for part in np.array_split(rows, self._steps(len(rows)))]
 
-    def validation_loss(self, loss: Callable[[Batch], Tensor], device: torch.device) -> float:
-        return sum(float(loss(batch.to(device))) for batch in self.validation_batches) / len(self.validation_batches)
+    def validation_error(self, logits_of: Callable[[Batch], Tensor], head: Head, device: torch.device) -> float:
+        """The error rate, with ties broken by the loss. The loss alone turns upward long before accuracy peaks."""
+        logits = torch.cat([logits_of(batch.to(device)) for batch in self.validation_batches])
+        y = torch.from_numpy(self.val.y[self.validation_rows]).to(device)
+        return float((head.predicted(logits) != y).sum() + head.loss(logits, y).double().atan() / 2) / len(y)
 
     def training_batches(self) -> "SampledBatches | OneBatch":
         return SampledBatches(self, self._steps(len(self.train.y))) if self.batch_size else OneBatch(self.whole_batch)

@@ -106,10 +106,10 @@ def _learning_rate(config: Config, share_done: float) -> float:
 
 
 def _best_epoch(history: list[Epoch]) -> int:
-    return int(np.argmin([epoch.validation_loss or 0.0 for epoch in history]))
+    return int(np.argmin([epoch.validation_error or 0.0 for epoch in history]))
 
 
 def _out_of_patience(history: list[Epoch], patience: int) -> bool:
-    if not patience or not history or history[-1].validation_loss is None:
+    if not patience or not history or history[-1].validation_error is None:
         return False
     return len(history) - 1 - _best_epoch(history) >= patience

@@ -78,19 +78,20 @@ def with_options(graphs: Graphs, workspace: Workspace, **changes: Any) -> Graphs
     """A build like this one but for `changes`, from its source as that is today."""
     manifest = graphs.manifest
     wanted = msgspec.structs.asdict(manifest.options) | changes
-    source: Path | Tracks | None = None
+    is_same = wanted == msgspec.structs.asdict(manifest.options)
+    tracks: Tracks | None
     if _is_there(manifest.dataset, manifest.source):
-        source = Path(str(manifest.source))
-    elif wanted == msgspec.structs.asdict(manifest.options):
+        tracks = ingest(manifest.dataset, manifest.source, options=manifest.ingest_options, data=workspace.root)
+    elif is_same:
         log.info("Using graphs %s%s", graphs.folder, " (SYNTHETIC data)" * manifest.synthetic)
         return graphs
     else:
         stored = TracksManifest.latest_first(workspace.tracks)
-        source = next((Tracks(f, m) for f, m in stored if m.fingerprint == manifest.tracks_fingerprint), None)
-    if source is None:
+        tracks = next((Tracks(f, m) for f, m in stored if m.fingerprint == manifest.tracks_fingerprint), None)
+    if tracks is None:
         flags = " ".join(f"--{name} {value}" for name, value in changes.items())
         raise RsgError(f"This needs graphs like {graphs.folder} but with {flags}. Make them with `rsg build-graphs`.")
-    return build_graphs(manifest.dataset, source, options=manifest.ingest_options, data=workspace.root, **wanted)
+    return build_graphs(manifest.dataset, tracks, data=(workspace if is_same else workspace.derived).root, **wanted)
 
 
 def _builds(dataset: str, workspace: Workspace) -> list[tuple[Path, GraphsManifest]]:

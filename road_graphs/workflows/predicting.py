@@ -83,7 +83,8 @@ def predict(
     for existing in (path, tracks_path):
         if existing.exists() and not overwrite:
             raise RsgError(f"{existing} exists. Choose another --out, or pass --overwrite.")
-    tracks = find_tracks(dataset, source, options, Workspace(data), executor)
+    workspace = Workspace(data) if source is None else Workspace(data).derived
+    tracks = find_tracks(dataset, source, options, workspace, executor)
     content, plan, where = tracks.manifest.content, run.manifest.plan, tracks.manifest.source or tracks.folder
     view = max(content.views.values(), key=lambda names: sum(bool(find_feature(n, names)) for n in plan.feature_names))
     require_features(plan.feature_names, view, where)

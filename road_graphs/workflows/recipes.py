@@ -18,7 +18,7 @@ from road_graphs.sources.synthetic.synthesise import synthesise
 from road_graphs.storage.provenance import provenance
 from road_graphs.storage.workspace import PathLike, Workspace
 from road_graphs.workflows.benchmarking import plan_trials, run_groups
-from road_graphs.workflows.building import build_graphs
+from road_graphs.workflows.building import build_graphs, find_tracks
 from road_graphs.workflows.planning import cross_partner, make_plan
 from road_graphs.workflows.recipe_files import DrivingEntry, GraphsEntry, Recipe, expanded_path, read_recipe
 from road_graphs.workflows.sweeps import RowPlan, fold_count, run_rows
@@ -71,7 +71,8 @@ def _build(entry: GraphsEntry, recipe: Path, workspace: Workspace, executor: Exe
         folder = workspace.root / "synthetic" / f"{entry.dataset}-scale{stand_in.scale:g}-seed{stand_in.seed}"
         source = synthesise(entry.dataset, folder, scale=stand_in.scale, seed=stand_in.seed)
     options = {name: getattr(entry, name) for name in ("window", "stride", "step", "view", "fold")}
-    return build_graphs(entry.dataset, source or None, data=workspace.root, executor=executor, **options)
+    tracks = find_tracks(entry.dataset, source or None, None, workspace.derived if source else workspace, executor)
+    return build_graphs(entry.dataset, tracks, data=workspace.derived.root, executor=executor, **options)
 
 
 def _driving_rows(
@@ -82,7 +83,7 @@ def _driving_rows(
     for preset, model, held_out in product(entry.presets, entry.models, turns or [None]):
         other = None if entry.ood_graphs is None else builds[choose("graphs entry", entry.ood_graphs, builds)]
         if other is not None and entry.setting == "cross":
-            other = cross_partner(graphs, other, preset, workspace)
+            other = cross_partner(graphs, other, preset, workspace.derived)
         plan = make_plan(
             entry.setting,
             graphs=graphs,

@@ -22,7 +22,7 @@ from road_graphs.detectors.interface import Backbones
 from road_graphs.detectors.registry import BASELINES, METHODS
 from road_graphs.training.config import BENCHMARK
 from road_graphs.training.trainer import Job
-from tests.helpers import planted_graph
+from tests.helpers import planted_graph, table_graphs, track_table
 
 
 def prepared(batch_size=0, **options):
@@ -214,8 +214,6 @@ def test_the_conformal_threshold_holds_its_rate_on_exchangeable_scores():
 
 
 def test_the_detectors_run_on_driving_graphs(rsg, tmp_path):
-    from tests.helpers import table_graphs, track_table
-
     graphs = table_graphs(track_table(), tmp_path / "a.csv")
     rsg(
         "train",

@@ -10,6 +10,7 @@ from road_graphs.driving.features import raw_inputs
 from road_graphs.driving.fitting import Fitter
 from road_graphs.driving.subsets import Subset
 from road_graphs.training.config import PAPER
+from road_graphs.workflows.planning import make_plan
 from tests.helpers import QUICK, table_graphs, track_table, weights
 
 
@@ -93,6 +94,7 @@ def test_the_documented_commands_work_as_typed(shared, rsg, workspace):
 
     padded = road_graphs.train("cross", preset="paper", model="vanilla", epochs=1).manifest.plan
     assert (len(padded.feature_names), padded.ood_graphs.options.view) == (37, "ego")
+    assert make_plan("nuscenes").graphs.options.window == 3  # Not the build that `cross` made for itself.
 
 
 def test_custom_matches_features_by_name_not_position(tmp_path):

@@ -13,7 +13,7 @@ from road_graphs.driving.batching import WindowBank
 from road_graphs.evaluation.regression import update_expected
 from road_graphs.training.config import config_changes
 from road_graphs.workflows.recipe_files import read_recipe
-from tests.helpers import track_table
+from tests.helpers import box, track_table, video, write_road
 
 ROOT = Path(__file__).parents[2]
 RECIPE = """
@@ -113,12 +113,11 @@ def test_the_shipped_recipes_and_configurations_are_valid():
 
 
 def test_a_stand_in_is_used_only_while_the_real_data_is_missing(tmp_path, workspace, rsg):
-    from tests.helpers import box, video, write_road
-
     (recipe := tmp_path / "r.toml").write_text('[graphs.r]\ndataset = "road"\nsynthetic_if_missing = { scale = 0.002 }')
     done = rsg("run", recipe)
     assert "SYNTHETIC stand-in" in done.err
     assert " synthetic " in done.out
+    assert "No road data" in rsg("train", "--setting", "road", status=1).err  # The stand-in is the recipe's alone.
     write_road(workspace / "raw/road/road_trainval_v1.0.json", {"v": video({n: [box("a")] for n in range(20)})})
     assert " real " in rsg("run", recipe).out
     recipe.write_text("[graphs.r]\ndataset = 'road'\nwindw = 3")

@@ -102,6 +102,13 @@ def test_a_wrong_file_is_named(tmp_path, content):
         road_graphs.ingest("road", tmp_path / "bad.json")
 
 
+def test_a_used_label_must_be_in_the_full_list(tmp_path):
+    path = write_road(tmp_path / "a.json", {"v": video({1: [box("a")]})})
+    path.write_text(path.read_text().replace('"Ped"', '"Ped "', 1))
+    with pytest.raises(RsgError, match="all_agent_labels does not"):
+        road_graphs.ingest("road", path)
+
+
 def test_limits_are_refused(tmp_path):
     crowd = write_road(tmp_path / "a.json", {"v": video({1: [box(str(i)) for i in range(5001)]})})
     with pytest.raises(RsgError, match="frame 1 has 5001 agents"):

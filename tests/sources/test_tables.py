@@ -29,6 +29,7 @@ def read(tmp_path, text, **options):
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", ";").replace(".", ","),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r\n", 2),
         CLEAN.replace(",", " , "),
         " Sequence ,FRAME,Track,Label,TimeStamp,X m\n" + "".join(ROWS),
         HEADER + "\n,,,,,\n" + "   \n".join(ROWS) + "\n\n",

@@ -43,6 +43,9 @@ class IntervalHead(Head):
         middle, raw_width = self.linear(z).chunk(2, dim=1)
         return torch.cat([middle, nn.functional.softplus(raw_width)], dim=1)
 
+    def predicted(self, logits: Tensor) -> Tensor:
+        return logits.chunk(2, dim=1)[0].argmax(dim=1)
+
     def loss(self, logits: Tensor, y: Tensor, weights: Tensor | None = None) -> Tensor:
         """Optimistic on every node, and pessimistic on the hardest share `delta` of them."""
         lower, upper = (-bound.gather(1, y[:, None])[:, 0] for bound in log_interval_softmax(logits))
@@ -59,8 +62,11 @@ class _HeadAlone(nn.Module):
         super().__init__()
         self.head = head
 
+    def logits(self, batch: Batch) -> Tensor:
+        return self.head.forward(dense(batch.x))
+
     def forward(self, batch: Batch) -> Tensor:
-        return self.head.loss(self.head(batch.x), batch.y)
+        return self.head.loss(self.logits(batch), batch.y)
 
 
 def credal_final(backbones: Backbones, nodes: Array, delta: float = 0.75) -> Detection:
@@ -83,7 +89,13 @@ def credal_frozen(backbones: Backbones, nodes: Array, delta: float = 0.75) -> De
     flat = replace(task, x=x, graph=Adjacency.loops_only(len(x)), train=labelled["train"], val=labelled["val"])
     with job.seeded():
         model = _HeadAlone(IntervalHead(x.shape[1], task.classes, delta))
-    fit(model, flat.training_batches(), backbones.config, job, lambda: flat.validation_loss(model, job.device))
+    fit(
+        model,
+        flat.training_batches(),
+        backbones.config,
+        job,
+        lambda: flat.validation_error(model.logits, model.head, job.device),
+    )
     with torch.no_grad():
         head = model.head.cpu()
         return interval_detection(torch.cat([head(joint(part)) for part in _chunks(nodes)]))
@@ -102,7 +114,7 @@ def _end_to_end(backbones: Backbones, nodes: Array, delta: float, all_layers: bo
         encoder = make_encoder(backbones.config, task.x.shape[1])
         head = IntervalHead(sum(encoder.widths) if all_layers else encoder.widths[-1], task.classes, delta)
     network = (_JointNetwork if all_layers else Network)(encoder, head)
-    fit(network, task.training_batches(), backbones.config, job, lambda: backbones.validation_loss(network))
+    fit(network, task.training_batches(), backbones.config, job, lambda: backbones.validation_error(network))
     return interval_detection(Trained(network, task).logits[nodes])
 
 

@@ -1,4 +1,4 @@
-"""The graph energy-based model (Fuchsgruber, Wollschlaeger and Guennemann, 2024)."""
+"""The graph energy-based model (Fuchsgruber et al., 2024)."""
 
 import numpy as np
 import torch

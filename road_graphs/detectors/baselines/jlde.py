@@ -1,4 +1,4 @@
-"""Joint latent density estimation (Fuchsgruber et al., 2025): nearest neighbours across all layers."""
+"""Joint latent density estimation: nearest neighbours across all layers."""
 
 import torch
 from torch import Tensor

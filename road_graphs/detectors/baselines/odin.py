@@ -1,4 +1,4 @@
-"""ODIN (Liang et al., 2018): confidence after a step of the inputs that raises it."""
+"""ODIN (Liang et al., 2017): confidence after a step of the inputs that raises it."""
 
 import numpy as np
 import torch

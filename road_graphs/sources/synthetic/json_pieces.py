@@ -1,8 +1,17 @@
-"""One large JSON file from pieces that workers wrote."""
+"""Writing synthetic JSON: large files from workers' pieces, with numbers that are equal on every machine."""
 
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
+
+import numpy as np
+
+from road_graphs.arrays import Array
+
+
+def on_a_grid(values: Array, steps_per_unit: int) -> Array:
+    """Rounds away the last bits, in which CPUs' sines and logarithms differ, but prints as long as real data."""
+    return np.asarray(np.rint(values * steps_per_unit) / steps_per_unit + 0.0)
 
 
 def join_pieces(path: Path, opening: bytes, pieces: Iterable[Path], closing: bytes) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import xxhash
 
 from road_graphs.arrays import Array
+from road_graphs.sources.synthetic.json_pieces import on_a_grid
 
 Record = dict[str, Any]
 KEYFRAMES = 40
@@ -118,7 +119,9 @@ def _poses(places: Array, height: float, yaws: Array) -> list[Record]:
     rotations = np.stack([np.cos(yaws / 2), 0 * yaws, 0 * yaws, np.sin(yaws / 2)], axis=1)
     return [
         {"translation": translation, "rotation": rotation}
-        for translation, rotation in zip(translations.tolist(), rotations.tolist(), strict=True)
+        for translation, rotation in zip(
+            on_a_grid(translations, 7_000).tolist(), on_a_grid(rotations, 700_000).tolist(), strict=True
+        )
     ]
 
 

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from road_graphs.arrays import Array
+from road_graphs.sources.synthetic.json_pieces import on_a_grid
 
 _FOCAL_LENGTHS = (0.76, 1.0)  # In image widths and heights.
 _CAMERA_HEIGHT_M = 1.5
@@ -129,5 +130,4 @@ def draw_boxes(agent: str, situations: list[Situation], ego_speed: Array, rng: n
     size = np.stack([seen_width, np.full(frames, height)], axis=1) * _FOCAL_LENGTHS / depth[:, None]
     centre += rng.normal(0, 0.02, (frames, 2)) * size.clip(max=0.1)
     size *= rng.lognormal(0, 0.05, (frames, 2))
-    corners: Array = np.hstack([centre - size / 2, centre + size / 2]).clip(0, 1.005)
-    return corners
+    return on_a_grid(np.hstack([centre - size / 2, centre + size / 2]).clip(0, 1.005), 70_000)

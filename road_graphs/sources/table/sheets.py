@@ -1,10 +1,11 @@
 """A CSV or Parquet file as named columns, with checked conversion of its cells."""
 
-import glob
 import re
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NoReturn
 
 import numpy as np
@@ -156,9 +157,15 @@ def _read_csv(path: Path) -> pa.Table:
         "quote='\"', escape='\"', parallel=false, hive_partitioning=false)"
     )
     try:
-        with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
-            return database.sql(query, params=[glob.escape(str(path.resolve()))]).to_arrow_table()
-    except duckdb.Error as error:
+        with (
+            TemporaryDirectory() as scratch,
+            duckdb.connect(config={"autoinstall_known_extensions": False}) as database,
+        ):
+            copy = Path(scratch, "rows.csv")  # With one kind of line ending, which DuckDB insists on.
+            with path.open(encoding="utf-8-sig") as original, copy.open("w", encoding="utf-8") as plain:
+                shutil.copyfileobj(original, plain)
+            return database.sql(query, params=[str(copy)]).to_arrow_table()
+    except (duckdb.Error, UnicodeDecodeError) as error:
         cause = " ".join(re.split(r"Possible|The search space", str(error))[0].split()[:60])
         raise RsgError(
             f"{path} is not a readable CSV file: {cause} Save it as UTF-8 CSV with one cell for each column."

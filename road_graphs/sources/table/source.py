@@ -1,5 +1,6 @@
 """Track tables to tracks."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -116,11 +117,15 @@ def _labels(column: pa.ChunkedArray, where: Path, counts: Counter[str]) -> tuple
         raise RsgError(f"{where} has over {MAX_CLASSES} different labels. Check which column is the label.")
     uses = np.bincount(codes[codes >= 0], minlength=len(spellings))
     by_use = sorted(zip(uses.tolist(), spellings, strict=True))
-    usual = {spelling.casefold(): spelling for _, spelling in by_use}
-    counts["labels_merged_for_letter_case"] += sum(n for n, name in by_use if usual[name.casefold()] != name)
+    usual = {_folded(spelling): spelling for _, spelling in by_use}
+    counts["labels_merged_for_letter_case"] += sum(n for n, name in by_use if usual[_folded(name)] != name)
     folded = sorted(usual)
-    positions = np.array([*(folded.index(spelling.casefold()) for spelling in spellings), -1])
+    positions = np.array([*(folded.index(_folded(spelling)) for spelling in spellings), -1])
     return positions[codes], [usual[name] for name in folded]
+
+
+def _folded(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold()
 
 
 def _splits(column: pa.ChunkedArray, sequence: Array, refuse: _Refuse) -> list[list[str]]:
