@@ -5,11 +5,12 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Protocol, TypeVar
 
 from road_graphs.errors import RsgError, require_extra
+from road_graphs.progress import progress_bar
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -27,11 +28,6 @@ class Executor(Protocol):
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
-def is_first_rank() -> bool:
-    """False only in the extra processes that `torchrun` starts."""
-    return os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
 
 
 def executor_for(scheduler: str | None, workers: int | None = None) -> Executor:
@@ -53,14 +49,15 @@ class LocalExecutor:
 
             options = {"initializer": _exit_with_parent, "initargs": (os.getpid(),)}
             with parallel_config("loky", inner_max_num_threads=usable_cores(), **options):
-                return list(Parallel(workers, batch_size=1)(delayed(function)(task) for task in tasks))
+                running = Parallel(workers, batch_size=1, return_as="generator")
+                return _gathered(running(delayed(function)(task) for task in tasks), len(tasks))
         # Forking starts at once and needs no `__main__` guard in users' scripts, but only Linux does it safely.
         with (
             ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _exit_with_parent, (os.getpid(),))
             if sys.platform == "linux"
             else ThreadPoolExecutor(workers)
         ) as pool:
-            return list(pool.map(function, tasks))
+            return _gathered(pool.map(function, tasks), len(tasks))
 
 
 class DaskExecutor:
@@ -96,6 +93,15 @@ class _Job:
     def run(self) -> object:
         with self._one_at_a_time if self.exclusive else threading.Lock():
             return self.function(self.task)
+
+
+def _gathered(results: Iterable[Result], count: int) -> list[Result]:
+    gathered = []
+    with progress_bar(f"{count} tasks", count) as advance:
+        for result in results:
+            gathered.append(result)
+            advance()
+    return gathered
 
 
 def _exit_with_parent(parent: int) -> None:

@@ -1,14 +1,22 @@
 """Progress bars on standard error, shown only on a terminal."""
 
+import multiprocessing
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 
+def is_first_rank() -> bool:
+    """False only in the extra processes that `torchrun` starts."""
+    return os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
+
+
 @contextmanager
 def progress_bar(description: str, total: int) -> Iterator[Callable[[], None]]:
     """Yields the function that counts one step."""
-    if not sys.stderr.isatty():
+    is_worker = multiprocessing.current_process().name != "MainProcess" or not is_first_rank()
+    if is_worker or not sys.stderr.isatty():
         yield lambda: None
         return
     from rich.console import Console

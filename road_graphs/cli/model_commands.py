@@ -64,7 +64,8 @@ def train(
 ) -> None:
     """Train, calibrate and evaluate a model, building graphs first if needed."""
     from road_graphs.cli.summaries import metrics_summary
-    from road_graphs.executors import executor_for, is_first_rank
+    from road_graphs.executors import executor_for
+    from road_graphs.progress import is_first_rank
 
     options: dict[str, Any] = {
         "graphs": graphs,

@@ -17,7 +17,7 @@ from road_graphs.driving.scorer import Scorer
 from road_graphs.driving.settings import describe, open_build, subsets_of
 from road_graphs.driving.specs import Plan
 from road_graphs.driving.subsets import Subset
-from road_graphs.errors import RsgError
+from road_graphs.errors import RsgError, listing
 from road_graphs.evaluation.measure import write_evaluation
 from road_graphs.graphs.nodes import Nodes
 from road_graphs.storage.provenance import provenance
@@ -53,6 +53,8 @@ def score_test_data(scorer: Scorer, plan: Plan, test: Subset) -> pa.Table:
         other = Subset.of_splits(open_build(plan.ood_graphs), "test")
         adapt = partial(zero_padded, needed=plan.feature_names) if plan.zero_padded else matched
         tables += _labelled_rows(scorer, other, adapt, [], is_foreign=True)
+    if not any(map(len, tables)):
+        raise RsgError(f"The test sequences {listing(sorted(test.sequences))} have no labelled agent. Label some.")
     return pa.concat_tables(tables, promote_options="default")
 
 

@@ -28,8 +28,9 @@ def benchmark_tables(rows: Sequence[BenchmarkRow]) -> dict[str, Table]:
         figures = [cell for dataset in datasets for cell in _cells(by_dataset[dataset])]
         lines[method.startswith(("credal", "rsgnn"))].append([method, score, *figures])
     header = ["Method", "Score", *(name for dataset in datasets for name in (dataset, "Acc."))]
-    note = f"AUROC and accuracy x 100, mean ± deviation over {len({row.seed for row in rows})} seeds."
-    note += " Published AUROC is in brackets."
+    seeds = len({row.seed for row in rows})
+    over = f"mean ± deviation over {seeds} seeds" if seeds > 1 else "for one seed"
+    note = f"AUROC and accuracy x 100, {over}. Published AUROC is in brackets."
     titles = {"table1": "Table 1: baselines", "table2": "Table 2: credal methods and RS-GNN"}
     return {
         name: Table(title, header, lines[is_credal], 2, note)

@@ -16,6 +16,10 @@ from road_graphs.nn.adjacency import Adjacency
 
 _NO_SKIP, _NO_SCALE = np.empty((0, 0, 0), np.float32), np.empty((0, 0), np.float32)
 
+# Freeing one large block raises glibc's thresholds for giving memory back to the system. Otherwise each step's
+# activations are given back and faulted in again, which costs about a tenth of the step.
+np.empty(31 << 20, np.uint8)
+
 
 class AttentionOptions(NamedTuple):
     slope: float

@@ -1,6 +1,7 @@
 """Many runs at once: seeds, cross-validation folds and a recipe's rows."""
 
 import logging
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -77,6 +78,8 @@ def sweep(
     **options: Any,
 ) -> Results:
     """`train` for several seeds, and with `cv` for each fold of the sequences. Finished runs are kept."""
+    if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+        raise RsgError("Under torchrun, train one run at a time. Spread --seeds and --cv with --scheduler instead.")
     plan = make_plan(setting, data=data, **options)
     row = RowPlan(plan, seeds, fold_count(plan, folds) if cv or folds else 0)
     title = f"{plan.setting}-{plan.config.model}-{plan.preset}-{seeds}seeds{'-cv' * bool(row.folds)}"
@@ -143,7 +146,7 @@ def _pooled(folds: Sequence[Plan], runs: Path) -> Evaluation:
 
         finished = [Run.open(runs / run_name(plan)) for plan in folds]
         tables = [read_parquet(run.manifest.read_file(run.folder, PREDICTIONS_FILE)) for run in finished]
-        write_evaluation(staging, pa.concat_tables(tables), describe(folds[0]))
+        write_evaluation(staging, pa.concat_tables(tables, promote_options="default"), describe(folds[0]))
         return EvaluationManifest(fingerprint=fingerprint)
 
     folder = runs / f"{run_name(replace(folds[0], cv_fold=None))}-pooled{len(folds)}"

@@ -125,6 +125,15 @@ def test_damaged_or_missing_tables_never_crash_the_reader(tmp_path):
         road_graphs.ingest("nuscenes", clean)
 
 
+def test_the_test_version_has_no_annotations_and_deep_nesting_is_harmless(tmp_path):
+    folder = write_tables(tmp_path / "v1.0-test", tiny_tables() | {"sample_annotation": [], "instance": []})
+    (graph,) = road_graphs.load_graphs(road_graphs.build_graphs("nuscenes", folder), "train")
+    assert graph.y.tolist() == [-1, -1, -1]
+    (folder / "sample.json").write_text('[{"token":' + "[" * 10**5 + "]" * 10**5 + "}]")
+    with pytest.raises(RsgError, match=r"sample\.json"):
+        road_graphs.ingest("nuscenes", folder)
+
+
 def test_a_box_whose_hull_is_a_line_is_out_of_view_and_a_huge_one_fills_the_image():
     poses = Poses(np.array([[0, 0, 5.0], [0, 0, 5], [0, 0, -5]]), np.tile(np.eye(3), (3, 1, 1)))
     sizes, intrinsics = (

@@ -1,0 +1,28 @@
+"""Folders written by earlier releases must keep opening. Those in tests/stored are synthetic; never regenerate them."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import road_graphs
+from road_graphs.evaluation.exports import Results
+from road_graphs.storage.tracks import Tracks, TracksManifest
+from tests.helpers import assert_same_graphs
+
+
+@pytest.mark.parametrize("stored", sorted(Path(__file__).parents[1].glob("stored/*")), ids=lambda path: path.name)
+def test_stored_outputs_open_whole(stored, tmp_path):
+    folder = shutil.copytree(stored, tmp_path / "stored")
+    rebuilt = road_graphs.build_graphs("table", Tracks(folder / "tracks", TracksManifest.read(folder / "tracks")))
+    for format in ("parquet", "hdf5"):
+        for split in ("train", "val", "test"):
+            assert_same_graphs(road_graphs.load_graphs(folder / format, split), road_graphs.load_graphs(rebuilt, split))
+    results = Results.open(folder / "results")
+    run = road_graphs.load_run(results.folder / results.manifest.rows[0].folders[0])
+    road_graphs.evaluate(run, folder / "parquet", out=tmp_path / "again")
+    again = pd.read_parquet(tmp_path / "again/predictions.parquet")
+    for column in ("ood_score", "p_car", "ignorance"):
+        np.testing.assert_allclose(again[column], run.predictions()[column], atol=1e-4)
