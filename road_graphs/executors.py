@@ -1,5 +1,6 @@
 """Where independent tasks run. Tasks read and write shared paths and return only summaries."""
 
+import gc
 import multiprocessing
 import os
 import sys
@@ -53,7 +54,7 @@ class LocalExecutor:
                 return _gathered(running(delayed(function)(task) for task in tasks), len(tasks))
         # Forking starts at once and needs no `__main__` guard in users' scripts, but only Linux does it safely.
         with (
-            ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _exit_with_parent, (os.getpid(),))
+            ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_forked_worker, (os.getpid(),))
             if sys.platform == "linux"
             else ThreadPoolExecutor(workers)
         ) as pool:
@@ -102,6 +103,11 @@ def _gathered(results: Iterable[Result], count: int) -> list[Result]:
             gathered.append(result)
             advance()
     return gathered
+
+
+def _start_forked_worker(parent: int) -> None:
+    gc.disable()  # Decoding makes millions of objects without cycles, which the collector would scan again and again.
+    _exit_with_parent(parent)
 
 
 def _exit_with_parent(parent: int) -> None:

@@ -70,6 +70,8 @@ class RoadSource:
             Part(number, [videos[i] for i in members], self.frame_rate_hz, writer)
             for number, members in enumerate(divide_into_parts([video.frame_count for video in videos]))
         ]
+        import pandas  # noqa: F401 (Arrow loads it on first use; once here is quicker than in every process)
+
         counts: Counter[str] = Counter()
         for part_counts in executor.map(convert_part, parts):
             counts.update(part_counts)
