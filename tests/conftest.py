@@ -1,3 +1,4 @@
+import logging
 import os
 import sys
 from pathlib import Path
@@ -34,6 +35,7 @@ def rsg(capsys, monkeypatch):
         monkeypatch.setattr(sys, "argv", ["rsg", *map(str, arguments)])
         with pytest.raises(SystemExit) as exit:
             main()
+        logging.getLogger("road_graphs").handlers.clear()  # Its stream closes with this test.
         out, err = capsys.readouterr()
         code = exit.value.code
         assert (1 if isinstance(code, str) else code) == status, (code, err)

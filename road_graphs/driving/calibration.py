@@ -20,6 +20,8 @@ from road_graphs.training.temperature import best_temperature
 
 log = logging.getLogger(__name__)
 _NODES_FOR_TEMPERATURE = 30_000
+# A near-perfect classifier's threshold is almost 1, which would give even a novel agent a single class.
+_ALWAYS_PLAUSIBLE = 0.5
 
 
 class Unseen(NamedTuple):
@@ -69,7 +71,7 @@ def calibrate(samples: Sequence[Unseen], config: Config) -> Calibration:
             config.false_alarm_rate,
         )
     least_plausible = conformal_threshold(-np.concatenate(plausibilities), 1 - config.coverage)
-    return replace(calibration, flag_above=flag_above, plausible_from=-(least_plausible or 0.0))
+    return replace(calibration, flag_above=flag_above, plausible_from=min(-(least_plausible or 0.0), _ALWAYS_PLAUSIBLE))
 
 
 def _of_class(by_class: Tensor, y: Array) -> Array:
