@@ -29,18 +29,21 @@ class NearestNeighbours:
 
     def nearest(self, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
         """Distances in rising order, and the references' positions."""
-        squares, distances, positions = self.references.square().sum(dim=1), [], []
-        for chunk in queries.split(_PAIRS_PER_CHUNK // len(self.references)):
-            chunk = self._prepared(chunk)
-            partial = torch.addmm(squares, chunk, self.references.T, alpha=-2)
+        squares, size = self.references.square().sum(dim=1), _PAIRS_PER_CHUNK // len(self.references)
+        # Allocated once: small results kept between large temporaries would fragment the heap by gigabytes.
+        distances, positions = torch.empty(len(queries), k), torch.empty(len(queries), k, dtype=torch.int64)
+        scratch = torch.empty(min(size, len(queries)), len(self.references))
+        for start in range(0, len(queries), size):
+            rows = slice(start, start + size)
+            chunk = self._prepared(queries[rows])
+            partial = torch.addmm(squares, chunk, self.references.T, alpha=-2, out=scratch[: len(chunk)])
             if k == 1:  # numpy's argmin is several times faster than topk.
-                found = torch.from_numpy(partial.numpy().argmin(axis=1))[:, None]
+                positions[rows, 0] = torch.from_numpy(partial.numpy().argmin(axis=1))
             else:
-                found = partial.topk(k, largest=False).indices
+                positions[rows] = partial.topk(k, largest=False).indices
             # Measured again directly: the expansion above cannot tell a duplicate from a near miss.
-            distances.append((chunk[:, None] - self.references[found]).norm(dim=2))
-            positions.append(found)
-        return torch.cat(distances), torch.from_numpy(self.kept)[torch.cat(positions)]
+            distances[rows] = (chunk[:, None] - self.references[positions[rows]]).norm(dim=2)
+        return distances, torch.from_numpy(self.kept)[positions]
 
     def _prepared(self, rows: Tensor) -> Tensor:
         rows = rows.detach().cpu().float()
