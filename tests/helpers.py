@@ -42,8 +42,7 @@ def write_road(path, videos):
 
 
 def agents_of(tracks):
-    parts = sorted({sequence.part for sequence in tracks.manifest.content.sequences})
-    table = pd.concat([tracks.read("agents", part).to_pandas() for part in parts], ignore_index=True)
+    table = pd.concat([tracks.read("agents", part).to_pandas() for part in tracks.parts], ignore_index=True)
     return table.astype(dict.fromkeys(["sequence", "track", "label", "category"], object))
 
 

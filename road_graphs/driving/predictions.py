@@ -17,20 +17,21 @@ from road_graphs.nn.heads import BeliefHead
 from road_graphs.storage.columns import named
 
 
+def scoring_windows(subset: Subset, causal: bool) -> Iterator[tuple[Nodes, Topology]]:
+    """Each shard's graphs by the scoring rule: the window that ends at every frame, or the stored windows."""
+    if causal:
+        return ((nodes, causal_topology(nodes, subset.graphs.windowing)) for nodes in subset.node_tables())
+    return map(subset.windows, subset.shards)
+
+
 def scored_shards(
     scorer: Scorer,
     subset: Subset,
     wanted_rows: Callable[[Nodes], Array],
     adapt: Callable[[Nodes], Nodes] = lambda nodes: nodes,
 ) -> Iterator[tuple[Nodes, Topology, Outputs]]:
-    """By the model's scoring rule: each agent-frame once from its past, or every node of every stored window."""
     causal = scorer.config.causal
-    shards = (
-        ((nodes, causal_topology(nodes, subset.graphs.windowing)) for nodes in subset.node_tables())
-        if causal
-        else map(subset.windows, subset.shards)
-    )
-    for nodes, topology in shards:
+    for nodes, topology in scoring_windows(subset, causal):
         yield nodes, topology, scorer.outputs(adapt(nodes), topology, wanted_rows(nodes), causal)
 
 

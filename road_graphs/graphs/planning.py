@@ -23,7 +23,7 @@ def plan_stretches(tracks: Tracks, options: GraphOptions) -> tuple[list[Stretch]
     if not split_of:
         raise RsgError(f"No sequence of {source} is in any split ({rule}). Check its split ids, or --fold.")
     stretches, window_starts = [], {}
-    for part in sorted({sequence.part for sequence in content.sequences}):
+    for part in tracks.parts:
         frames = tracks.read("frames", part)
         codes, names = codes_and_names(frames["sequence"])
         numbers, annotated = frames["frame"].to_numpy(), frames["annotated"].to_numpy()

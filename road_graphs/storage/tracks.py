@@ -91,6 +91,10 @@ class Tracks:
     folder: Path
     manifest: TracksManifest
 
+    @property
+    def parts(self) -> list[int]:
+        return sorted({sequence.part for sequence in self.manifest.content.sequences})
+
     def read(self, table: str, part: int) -> pa.Table:
         """The `frames` or `agents` table of one part."""
         name = _part_file(self.manifest.fingerprint, table, part)

@@ -12,8 +12,8 @@ from road_graphs.driving.batching import Prepared, WindowBank, output_nodes
 from road_graphs.driving.features import input_matrix
 from road_graphs.driving.fitting import Fitter
 from road_graphs.driving.matching import by_name, zero_padded
+from road_graphs.driving.predictions import scoring_windows
 from road_graphs.driving.runs import Run
-from road_graphs.driving.scorer import causal_topology
 from road_graphs.driving.settings import open_build, subsets_of
 from road_graphs.driving.subsets import Subset
 from road_graphs.errors import RsgError
@@ -57,9 +57,7 @@ def _as_one_graph(run: Run) -> tuple[NodeTask, Truth]:
         roles.append((Subset.of_splits(open_build(plan.ood_graphs), "test"), 3))
     shards, role_of_output = [], []
     for subset, role in roles:
-        for nodes, topology in map(subset.windows, subset.shards):
-            if role > 0 and plan.config.causal:
-                topology = causal_topology(nodes, subset.graphs.windowing)
+        for nodes, topology in scoring_windows(subset, causal=role > 0 and plan.config.causal):
             y = np.full(len(nodes), -1) if role == 3 else fitter.head_position[nodes.label]
             is_output = output_nodes(nodes, topology, (y if role < 2 else nodes.label) >= 0, plan.config.causal)
             adapt = zero_padded if role == 3 and plan.zero_padded else by_name

@@ -17,7 +17,7 @@ from road_graphs.driving.matching import by_name, find_feature, require_features
 from road_graphs.driving.runs import Run
 from road_graphs.errors import RsgError
 from road_graphs.evaluation.rendering import FORMULA_START
-from road_graphs.executors import Executor, LocalExecutor
+from road_graphs.executors import Executor, LocalExecutor, usable_cores
 from road_graphs.graphs.nodes import nodes_from_tracks
 from road_graphs.graphs.options import NODE_TYPE_FEATURES
 from road_graphs.graphs.shards import windowing_of
@@ -77,9 +77,9 @@ def predict(
     import pandas as pd
 
     run, path = Run.open(run), Path(out)
-    tracks_path = path.with_suffix(f".tracks{path.suffix}") if path.suffix else path
     if path.suffix.lower() not in (".parquet", ".csv"):
         raise RsgError(f"--out must end in .parquet or .csv, but is {path}.")
+    tracks_path = path.with_suffix(f".tracks{path.suffix}")
     for existing in (path, tracks_path):
         if existing.exists() and not overwrite:
             raise RsgError(f"{existing} exists. Choose another --out, or pass --overwrite.")
@@ -91,10 +91,10 @@ def predict(
     require_frame_rate(plan.graphs.frame_rate_hz, content.frame_rate_hz, where)
     features = [find_feature(name, view) or name for name in plan.feature_names if name not in NODE_TYPE_FEATURES]
     left_out = frozenset(() if keep_objects else content.object_categories)
-    parts = sorted({sequence.part for sequence in content.sequences})
+    parts = tracks.parts
     if not parts:
         raise RsgError(f"{where} has no frame to score. Check the data.")
-    executor = executor or LocalExecutor(min(LocalExecutor().workers, len(parts) // _PARTS_WORTH_A_PROCESS) or 1)
+    executor = executor or LocalExecutor(min(usable_cores(), len(parts) // _PARTS_WORTH_A_PROCESS) or 1)
     threads = threads_for(len(parts) if len(parts) > 1 and getattr(executor, "workers", 2) > 1 else 1)
 
     path.parent.mkdir(parents=True, exist_ok=True)
