@@ -15,7 +15,9 @@ import sys
 import tarfile
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 
 import psutil
 
@@ -27,24 +29,28 @@ RSG = [sys.executable, "-m", "road_graphs"]
 
 def measure(*command, with_children=False):
     """Wall time and peak resident memory. Summing over children means polling, which spoils the timing."""
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+    with tempfile.TemporaryFile("w+") as errors:
         start, peak = time.perf_counter(), 0
-        process = psutil.Popen([str(word) for word in command], stdout=out, stderr=errors)
+        process = psutil.Popen([str(word) for word in command], stdout=DEVNULL, stderr=errors)
         while with_children and process.status() != psutil.STATUS_ZOMBIE:
             with contextlib.suppress(psutil.Error):
                 peak = max(peak, sum(p.memory_info().rss for p in (process, *process.children(recursive=True))))
             time.sleep(0.02)
         _, status, usage = os.wait4(process.pid, 0)
         result = {"seconds": time.perf_counter() - start, "memory": max(peak, usage.ru_maxrss * 1024)}
-        out.seek(0), errors.seek(0)
+        errors.seek(0)
         if status:
             raise RuntimeError(f"{command} failed:\n{errors.read()[-2000:]}")
-        last = ["", *out.read().splitlines()][-1]
-    return result | (json.loads(last) if last.startswith("{") else {})
+    return result
 
 
 def duration(seconds):
     return f"{seconds * 1000:.2f} ms" if seconds < 0.1 else f"{seconds:.2f} s"
+
+
+def memory(result):
+    beyond = f" ({(result['memory'] - result['imports']) / 1e9:.2f} beyond imports)" if "imports" in result else ""
+    return f"{result['memory'] / 1e9:.2f} GB{beyond}"
 
 
 class Bench:
@@ -53,9 +59,9 @@ class Bench:
         os.environ["RSG_DATA"] = str(self.root)
 
     def report(self, name, ours, against, theirs, note=""):
-        memory = [f"{side['memory'] / 1e9:.2f} GB" for side in (ours, theirs)]
         ratio = f"{theirs['seconds'] / ours['seconds']:.1f}x"
-        self.rows.append([name, against, note, duration(ours["seconds"]), duration(theirs["seconds"]), ratio, *memory])
+        times = [duration(side["seconds"]) for side in (ours, theirs)]
+        self.rows.append([name, against, note, *times, ratio, memory(ours), memory(theirs)])
         print(*self.rows[-1], sep=" | ", file=sys.stderr)
 
     def synthetic(self, dataset, scale=1):
@@ -66,19 +72,34 @@ class Bench:
         if self.options.real_data:
             yield "real nuScenes mini", road_graphs.build_graphs("nuscenes", self.options.real_data / "nuscenes/mini")
 
-    def side(self, case, side, path):
-        return measure(sys.executable, "-m", "eval.speed_cases", case, side, path, self.options.device)
+    def in_turns(self, case, sides, path):
+        """Each side's median over rounds. They take turns, so that a busy spell on the machine slows them alike."""
+        with contextlib.ExitStack() as stack:
+            workers, rounds = {}, {side: [] for side in sides}
+            for side in sides:
+                command = [sys.executable, "-m", "eval.speed_cases", case, side, path, self.options.device]
+                workers[side] = stack.enter_context(Popen(command, stdin=PIPE, stdout=PIPE, text=True))
+                workers[side].stdout.readline()  # It has warmed up.
+            for side in list(sides) * self.options.rounds:
+                print(file=workers[side].stdin, flush=True)
+                rounds[side].append(json.loads(workers[side].stdout.readline()))
+        return {
+            side: results[-1] | {key: statistics.median(r[key] for r in results) for key in ("seconds", "p99")}
+            for side, results in rounds.items()
+        }
 
-    def against_pyg(self, name, case, path, note="", ours=("ours",)):
-        sides = {side: self.side(case, side, path) for side in ("pyg", *(["compiled"] * self.options.compile))}
-        best = min(sides, key=lambda side: sides[side]["seconds"])
-        others = [f"{side}: {duration(result['seconds'])}" for side, result in sides.items() if side != best]
-        for side in ours:
+    def against_pyg(self, name, case, path, ours=("ours",), with_floor=False):
+        theirs = {"pyg": "eager PyG"} | ({"compiled": "compiled PyG"} if self.options.compile else {})
+        results = self.in_turns(case, [*ours, *theirs, *["floor"] * with_floor], path)
+        note = f"matrix products alone: {duration(results['floor']['seconds'])}" if with_floor else ""
+        for side, other in product(ours, theirs):
             label = name + (", dense features" if side == "ours-dense" else "")
-            against = "eager PyG" if best == "pyg" else "compiled PyG"
-            self.report(
-                label, self.side(case, side, path), against, sides[best], "; ".join(filter(None, [*others, note]))
-            )
+            self.report(label, results[side], theirs[other], results[other], note)
+
+    def both_sizes(self, name, case):
+        for data, graphs in self.driving_graphs():
+            self.against_pyg(f"{name}, {data}", case, graphs.folder, with_floor=True)
+            self.against_pyg(f"{name}, {data}, default model's size", f"{case}-default", graphs.folder)
 
     def build(self, dataset, source, repeats):
         results = []
@@ -95,48 +116,27 @@ class Bench:
             return measure(python, "-m", "eval.reference_graphs", dataset, source, Path(scratch, "graphs.pt"))
 
     def training(self):
-        for name, graphs in self.driving_graphs():
-            floor = f"matrix products alone: {duration(self.side('training', 'floor', graphs.folder)['seconds'])}"
-            self.against_pyg(f"training epoch, {name}", "training", graphs.folder, floor)
+        self.both_sizes("training epoch", "training")
 
     def inference(self):
-        for name, graphs in self.driving_graphs():
-            self.against_pyg(f"inference, {name}", "inference", graphs.folder)
+        self.both_sizes("inference", "inference")
 
     def squirrel(self):
         if self.options.real_data:
+            files = self.root / "benchmark-files"
             with tarfile.open(self.options.real_data / "benchmarks/benchmarks.tar.xz") as archive:
-                archive.extractall(self.root / "benchmark-files", filter="data")
-            measure(
-                *RSG,
-                "benchmark",
-                "--dataset=squirrel",
-                "--model=vanilla",
-                "--epochs=1",
-                "--root",
-                self.root / "benchmark-files",
-            )
-            sides = ("ours", "ours-dense")
-            self.against_pyg("full-batch step, real Squirrel", "squirrel", self.root / "benchmark-files", ours=sides)
+                archive.extractall(files, filter="data")
+            # Parsed beforehand, so that the parser's memory counts for neither side.
+            measure(*RSG, "benchmark", "--dataset=squirrel", "--model=vanilla", "--epochs=1", "--root", files)
+            self.against_pyg("full-batch step, real Squirrel", "squirrel", files, ("ours", "ours-dense"))
 
     def live(self):
         graphs = road_graphs.build_graphs("nuscenes", self.synthetic("nuscenes", 0.01))
         for preset in ("default", "paper"):
-            run = self.root / "scratch"
-            shutil.rmtree(run, ignore_errors=True)
-            measure(
-                *RSG,
-                "train",
-                "--setting=nuscenes",
-                "--graphs",
-                graphs.folder,
-                "--preset",
-                preset,
-                "--epochs=1",
-                "--out",
-                run,
-            )
-            ours, theirs = (self.side("live", side, run) for side in ("ours", "pyg"))
+            with tempfile.TemporaryDirectory() as run:
+                options = ("--graphs", graphs.folder, "--preset", preset, "--out", run)
+                measure(*RSG, "train", "--setting=nuscenes", "--epochs=1", *options)
+                ours, theirs = self.in_turns("live", ["ours", "pyg"], run).values()
             note = f"p99: {duration(ours['p99'])} against {duration(theirs['p99'])}"
             self.report(f"live frame of 60 synthetic agents, {preset} preset, p50", ours, "eager PyG", theirs, note)
 
@@ -166,6 +166,7 @@ def main():
     parser.add_argument("--data", type=Path, default=Path("data/speed"), help="needs 6 GB")
     parser.add_argument("--real-data", type=Path, default=os.environ.get("RSG_TEST_DATA"))
     parser.add_argument("--devkit-python", default=".venv-devkit/bin/python", help="a Python with the nuscenes extra")
+    parser.add_argument("--rounds", type=int, default=5, help="turns of each side in a model comparison")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--no-compile", dest="compile", action="store_false", help="leave out torch.compile")
     bench = Bench(parser.parse_args())

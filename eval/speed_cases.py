@@ -1,13 +1,17 @@
-"""One side of one model comparison, run in a process of its own. Prints its timings as JSON.
+"""One side of one model comparison, in a process of its own.
 
-python -m eval.speed_cases CASE ours|pyg|compiled|floor PATH DEVICE
+    python -m eval.speed_cases CASE ours|pyg|compiled|floor PATH DEVICE
+
+For each line on standard input it times one round, and prints the result as JSON.
 """
 
 import json
+import resource
 import sys
 import time
 from collections import deque
-from itertools import combinations
+from functools import partial
+from itertools import combinations, count
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +21,6 @@ import road_graphs
 from road_graphs.benchmarks.store import store_benchmark
 from road_graphs.driving.features import raw_inputs
 from road_graphs.driving.fitting import Fitter
-from road_graphs.driving.predictions import scored_shards
 from road_graphs.driving.scorer import Scorer
 from road_graphs.driving.specs import ModelSpec
 from road_graphs.driving.subsets import Subset
@@ -27,41 +30,34 @@ from road_graphs.nn.batches import Batch, Neighbourhoods
 from road_graphs.nn.network import Network
 from road_graphs.nn.sparse import as_features, dense, take_rows
 from road_graphs.storage.workspace import Workspace
-from road_graphs.training.config import PAPER
+from road_graphs.training.config import PAPER, Config
 from road_graphs.training.networks import make_encoder, make_head
 from road_graphs.training.node_tasks import OneBatch
 from road_graphs.training.trainer import Job, fit
 
 HELD_OUT = 2
 LIVE_AGENTS = 60
+SECONDS_PER_ROUND = 2
+_SHAPE = ("head_size", "hidden", "heads", "dropout", "skip_connections")
+DEFAULT_SHAPE = PAPER.updated({key: getattr(Config(), key) for key in (*_SHAPE, "focal_budget")})
+"""The default model's size, on the same nodes as the paper's."""
 
 
-def focal_sets(classes):
+def focal_sets(classes, config):
     larger = [members for size in (2, 3) for members in combinations(range(classes), size)]
-    return [(c,) for c in range(classes)] + larger[:64]
+    return [(c,) for c in range(classes)] + larger[: config.focal_budget]
 
 
-def our_network(features, classes):
-    return Network(make_encoder(PAPER, features), make_head(PAPER, classes, focal_sets(classes)))
+def our_network(features, classes, config):
+    return Network(make_encoder(config, features), make_head(config, classes, focal_sets(classes, config)))
 
 
-def reference(features, classes, side, device):
+def reference(features, classes, config, side, device, sets=None):
     from eval.reference_model import ReferenceRSGNN
 
-    model = ReferenceRSGNN(features, classes, focal_sets(classes)).to(device)
+    shape = [getattr(config, key) for key in _SHAPE]
+    model = ReferenceRSGNN(features, classes, sets or focal_sets(classes, config), *shape).to(device)
     return model, torch.compile(model, dynamic=True) if side == "compiled" else model
-
-
-def timed(work, seconds=4.0):
-    """The median of as many repeats as fit into the time; at least one."""
-    times = []
-    while sum(times) < seconds:
-        start = time.perf_counter()
-        work()
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
-    return {"seconds": float(np.median(times))}
 
 
 def pyg_step(model, forward, optimiser, x, edge_index, y, mask):
@@ -71,74 +67,82 @@ def pyg_step(model, forward, optimiser, x, edge_index, y, mask):
     optimiser.step()
 
 
-def training_epoch(side, path, device):
+def training_epoch(side, path, device, config=PAPER):
     graphs = Graphs.open(path)
     features, classes = graphs.manifest.feature_names, graphs.manifest.class_names
-    if side == "ours":
-        fitter = Fitter(classes, classes[-HELD_OUT:], features, PAPER)
-        train, network = Subset.of_splits(graphs, "train"), our_network(len(features), len(classes))
-        config, job = PAPER.updated({"epochs": 1}), Job("speed", 0, device)
-        fit(network, fitter.batches(train.sample(1), raw_inputs(features)), config, job)
+    if side in ("ours", "floor"):
+        fitter = Fitter(classes, classes[-HELD_OUT:], features, config)
+        train, network = Subset.of_splits(graphs, "train"), our_network(len(features), len(classes), config)
         batches = fitter.batches(train, raw_inputs(features))
-        return timed(lambda: fit(network, batches, config, job))
-    if side == "floor":
-        counts = graphs.manifest.splits["train"]
-        steps = -(-counts.graphs // PAPER.batch_size)
-        return {"seconds": steps * products(counts.nodes // steps, len(features), device)}
+        if side == "floor":
+            return products(batches.epoch(np.random.default_rng(0)), network.to(device))
+        one_epoch, job = config.updated({"epochs": 1}), Job("speed", 0, device)
+        fit(network, fitter.batches(train.sample(1), raw_inputs(features)), one_epoch, job)
+        return lambda: fit(network, batches, one_epoch, job)
     from torch_geometric.loader import DataLoader
 
     dataset = list(road_graphs.load_graphs(graphs, "train"))
-    model, forward = reference(len(features), len(classes), side, device)
+    model, forward = reference(len(features), len(classes), config, side, device)
     optimiser = torch.optim.Adam(model.parameters(), 1e-3, fused=True)
 
     def epoch(items):
-        for batch in DataLoader(items, PAPER.batch_size, shuffle=True):
+        for batch in DataLoader(items, config.batch_size, shuffle=True):
             batch = batch.to(device)
             known = (batch.y >= 0) & (batch.y < len(classes) - HELD_OUT)
             pyg_step(model, forward, optimiser, batch.x, batch.edge_index, batch.y, known)
 
     epoch(dataset[:307])
-    return timed(lambda: epoch(dataset))
+    return lambda: epoch(dataset)
 
 
-def products(nodes, features, device):
-    """One step's dense projections alone, forward and backward, at this machine's best matrix-product rate."""
-    a, b = torch.randn(2048, 512, device=device), torch.randn(512, 256, device=device)
-    rate = 2 * a.numel() * 256 / timed(lambda: a @ b, 1)["seconds"]
-    return 2 * nodes * (2 * features * 1024 + 3 * 512 * 256) / rate
+def products(batches, network, backward=True):
+    """As many multiplications as the linear maps need on these batches, in the shape that BLAS is best at."""
+    first, second = (layer.lin_l.weight.numel() for layer in network.encoder.layers)
+    head = sum(parameter.numel() for parameter in network.head.parameters())
+    multiplications = 0
+    for batch in batches:
+        inputs, middle, outputs = len(batch.x), *(edges.num_targets for edges in batch.adjacencies)
+        later = second * (middle + outputs) + head * outputs
+        multiplications += first * (inputs + middle) * (1 + backward) + later * (1 + 2 * backward)
+    a, b = torch.randn(1024, 512, device=network.device), torch.randn(512, 256, device=network.device)
+    whole, rest = divmod(multiplications // b.numel(), len(a))
+    out = a @ b
+    return lambda: [torch.mm(a[:rows], b, out=out[:rows]) for rows in [len(a)] * whole + [rest]]
 
 
-@torch.no_grad()
-def inference(side, path, device):
+def inference(side, path, device, config=PAPER):
     graphs = Graphs.open(path)
     features, classes = graphs.manifest.feature_names, graphs.manifest.class_names
-    if side == "ours":
-        spec = ModelSpec(
-            class_names=classes, inputs=raw_inputs(features), focal_sets=[], density=None, size_only_density=None
-        )
-        scorer = Scorer(spec, PAPER, our_network(len(features), len(classes)).to(device).eval())
+    if side in ("ours", "floor"):
+        test, inputs = Subset.of_splits(graphs, "test"), raw_inputs(features)
+        network = our_network(len(features), len(classes), config).to(device).eval()
+        if side == "floor":
+            batches = Fitter(classes, [], features, config).batches(test, inputs)
+            return products(batches.epoch(np.random.default_rng(0)), network, backward=False)
+        spec = ModelSpec(class_names=classes, inputs=inputs, focal_sets=[], density=None, size_only_density=None)
+        scorer, shards = Scorer(spec, config, network), [test.windows(shard) for shard in test.shards]
 
-        def score():  # Reading the shards is included here, though PyG's graphs are already in memory.
-            for _, _, outputs in scored_shards(
-                scorer, Subset.of_splits(graphs, "test"), lambda nodes: nodes.label >= 0
-            ):
-                beliefs = scorer.assess(outputs.logits, None).beliefs
+        def score():
+            for nodes, topology in shards:
+                outputs = scorer.outputs(nodes, topology, nodes.label >= 0, causal=False)
+                beliefs = scorer.assess(outputs.logits, None).beliefs  # With the entropy.
                 _ = beliefs.pignistic, beliefs.lower, beliefs.upper, beliefs.width, beliefs.ignorance
 
     else:
         from torch_geometric.loader import DataLoader
 
         dataset = list(road_graphs.load_graphs(graphs, "test"))
-        model, forward = reference(len(features), len(classes), side, device)
+        model, forward = reference(len(features), len(classes), config, side, device)
         model.eval()
 
+        @torch.no_grad()
         def score():
-            for batch in DataLoader(dataset, PAPER.batch_size):
+            for batch in DataLoader(dataset, config.batch_size):
                 batch = batch.to(device)
                 model.scores(forward(batch.x, batch.edge_index)[batch.y >= 0])
 
     score()
-    return timed(score)
+    return score
 
 
 def squirrel_step(side, path, device):
@@ -149,57 +153,76 @@ def squirrel_step(side, path, device):
         nodes, layers = Neighbourhoods(adjacency).around(train)
         rows = take_rows(x, nodes)
         batch = OneBatch(Batch(dense(rows) if side == "ours-dense" else rows, layers, y[train]).to(device))
-        network, config = our_network(x.shape[1], 5), PAPER.updated({"epochs": 1})
-
-        def step():
-            fit(network, batch, config, Job("speed", 0, device))
-
+        network, config = our_network(x.shape[1], 5, PAPER), PAPER.updated({"epochs": 1})
+        step = partial(fit, network, batch, config, Job("speed", 0, device))
     else:
-        model, forward = reference(x.shape[1], 5, side, device)
+        model, forward = reference(x.shape[1], 5, PAPER, side, device)
         optimiser = torch.optim.Adam(model.parameters(), 1e-3, fused=True)
         inputs = dense(x).to(device), adjacency.edge_index(device), y.to(device), torch.from_numpy(train).to(device)
-
-        def step():
-            pyg_step(model, forward, optimiser, *inputs)
-
+        step = partial(pyg_step, model, forward, optimiser, *inputs)
     step()
-    return timed(step)
+    return step
 
 
-@torch.no_grad()
 def live(side, path, device):
     torch.set_num_threads(1)
-    run, rng = road_graphs.load_run(path), np.random.default_rng(0)
-    scorer = road_graphs.LiveScorer(run)
+    run, firsts = road_graphs.load_run(path), count()
+    scorer, values = road_graphs.LiveScorer(run), np.random.default_rng(0).uniform(0.5, 5, (LIVE_AGENTS, 8))
     if side == "ours":
 
-        def push(tracks, values):
+        def push(tracks):
             scorer.push(tracks, dict(zip(scorer.feature_names, values.T, strict=True)))
 
     else:
         from eval.reference_graphs import window_graph
-        from eval.reference_model import ReferenceRSGNN
 
-        spec, config = run.manifest.model, run.manifest.plan.config
-        shape = (config.head_size, config.hidden, config.heads, config.dropout, config.skip_connections)
-        model = ReferenceRSGNN(len(spec.inputs), len(spec.class_names), spec.focal_sets, *shape).eval()
-        frames, extra = deque(maxlen=run.manifest.plan.graphs.options.window), len(spec.inputs) - 10
+        spec, plan = run.manifest.model, run.manifest.plan
+        model = reference(len(spec.inputs), len(spec.class_names), plan.config, side, "cpu", spec.focal_sets)[0].eval()
+        frames, extra = deque(maxlen=plan.graphs.options.window), len(spec.inputs) - 10
 
-        def push(tracks, values):  # The reference is spared the feature scaling, novelty evidence and gate.
+        @torch.no_grad()
+        def push(tracks):  # The reference is spared the feature scaling, novelty evidence and gate.
             frames.append([(t, 0, row + [0.0] * extra) for t, row in zip(tracks, values.tolist(), strict=True)])
             graph = window_graph(frames, len(spec.inputs) - 2)
             model.scores(model(graph.x, graph.edge_index)[-len(tracks) :])
 
-    times = []
-    for frame in range(2200):
-        tracks, values = list(range(frame, frame + LIVE_AGENTS)), rng.uniform(0.5, 5, (LIVE_AGENTS, 8))
-        start = time.perf_counter()
-        push(tracks, values)
-        times.append(time.perf_counter() - start)
-    return dict(zip(("seconds", "p99"), np.quantile(times[200:], [0.5, 0.99]).tolist(), strict=True))
+    def frame():
+        push(list(range(first := next(firsts), first + LIVE_AGENTS)))
 
+    frame()
+    return frame
+
+
+def one_round(work):
+    """As many repeats as fit into the time; at least one."""
+    times, began = [], time.perf_counter()
+    while (start := time.perf_counter()) - began < SECONDS_PER_ROUND:
+        work()
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - start)
+    return dict(zip(("seconds", "p99"), np.quantile(times, [0.5, 0.99]).tolist(), strict=True))
+
+
+def peak_memory():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+CASES = {
+    "training": training_epoch,
+    "training-default": partial(training_epoch, config=DEFAULT_SHAPE),
+    "inference": inference,
+    "inference-default": partial(inference, config=DEFAULT_SHAPE),
+    "squirrel": squirrel_step,
+    "live": live,
+}
 
 if __name__ == "__main__":
     case, side, path, device = sys.argv[1:]
-    cases = {"training": training_epoch, "inference": inference, "squirrel": squirrel_step, "live": live}
-    print(json.dumps(cases[case](side, path, torch.device(device))))
+    if side in ("pyg", "compiled"):
+        import torch_geometric.nn  # noqa: F401 (so that it counts among the imports)
+    imports = peak_memory()
+    work = CASES[case](side, path, torch.device(device))
+    print(flush=True)
+    for _ in sys.stdin:
+        print(json.dumps(one_round(work) | {"memory": peak_memory(), "imports": imports}), flush=True)

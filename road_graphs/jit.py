@@ -1,20 +1,28 @@
 """How kernels are compiled, cached and threaded."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
 import torch
+from threadpoolctl import ThreadpoolController
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
 # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+# Only `prange` loops run in parallel, and each ends before the next begins.
+_NO_REWRITES = ("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil", "fusion")
 
 
 def kernel(*, parallel: bool = False) -> Callable[[Kernel], Kernel]:
+    """A cached kernel notices changes to its own file only, so it should call kernels of that file alone."""
+
     def compiled(function: Kernel) -> Kernel:
-        options = {"parallel": parallel, "fastmath": _FAST_MATH, "error_model": "numpy"}
+        options: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy"}
+        options["parallel"] = parallel and numba.core.cpu.ParallelOptions(dict.fromkeys(_NO_REWRITES, False))
         try:
             return cast(Kernel, numba.njit(cache=True, **options)(function))
         except RuntimeError:  # Neither the package's folder nor the user's cache is writable.
@@ -23,12 +31,27 @@ def kernel(*, parallel: bool = False) -> Callable[[Kernel], Kernel]:
     return compiled
 
 
-def match_torch_threads() -> int:
-    """Give the kernels as many threads as torch has, and return that number."""
+@contextmanager
+def kernel_threads() -> Iterator[int]:
+    """Give the kernels as many threads as torch has, and yield that number. Each calls BLAS for itself."""
     wanted = torch.get_num_threads()
     threads = min(wanted, int(numba.config.NUMBA_NUM_THREADS))
-    if numba.get_num_threads() != threads:
-        numba.set_num_threads(threads)
+    numba.set_num_threads(threads)
     if torch.get_num_threads() != wanted:  # Starting numba's pool resets the OpenMP count that they share.
         torch.set_num_threads(wanted)
-    return threads
+    counts = [library.get_num_threads() for library in _blas_libraries()]
+    busy = [(library, count) for library, count in zip(_blas_libraries(), counts, strict=True) if count != 1]
+    for library, _ in busy:
+        library.set_num_threads(1)
+    try:
+        yield threads
+    finally:
+        for library, count in busy:
+            library.set_num_threads(count)
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    import scipy.linalg  # noqa: F401 (numba multiplies with scipy's BLAS, which must be loaded to be found)
+
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)

@@ -27,6 +27,7 @@ class FocalSets(nn.Module):
 
     membership: Tensor
     moebius: Tensor
+    _to_mass_sets: Tensor
     _with_all_classes: Tensor
 
     def __init__(self, classes: int, larger_sets: Iterable[Sequence[int]] = ()) -> None:
@@ -40,7 +41,11 @@ class FocalSets(nn.Module):
         rows = torch.tensor([[c in members for c in range(classes)] for members in self.mass_sets]).double()
         membership = rows[: len(self.sets)]
         self.register_buffer("membership", membership.float(), persistent=False)
-        self.register_buffer("moebius", moebius_matrix(membership).float(), persistent=False)
+        moebius = moebius_matrix(membership)
+        self.register_buffer("moebius", moebius.float(), persistent=False)
+        self.register_buffer(
+            "_to_mass_sets", nn.functional.pad(moebius, (0, len(rows) - len(moebius))), persistent=False
+        )
         self.register_buffer("_with_all_classes", rows, persistent=False)
 
     def __len__(self) -> int:
@@ -51,8 +56,8 @@ class FocalSets(nn.Module):
 
     def mass_functions(self, beliefs: Tensor) -> MassFunctions:
         """Clip negative masses, give any shortfall to the set of all classes, and renormalise."""
-        masses = self.raw_masses(beliefs).clamp(min=0)
-        masses = nn.functional.pad(masses, (0, len(self.mass_sets) - len(self.sets)))
-        total = masses.sum(dim=1)
-        masses[:, -1] += (1 - total).clamp(min=0)
-        return MassFunctions(masses / total.clamp(min=1)[:, None], self._with_all_classes.to(beliefs))
+        masses = (beliefs @ self._to_mass_sets.to(beliefs)).clamp_(min=0)
+        total = masses.sum(dim=1, keepdim=True)
+        divisor = total.clamp(min=1)
+        masses[:, -1:].add_(divisor - total)
+        return MassFunctions(masses.div_(divisor), self._with_all_classes.to(beliefs))

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from road_graphs.arrays import Array
 from road_graphs.belief.masses import entropy
-from road_graphs.jit import kernel, match_torch_threads
+from road_graphs.jit import kernel, kernel_threads
 
 _BISECTIONS = 60
 _TOLERANCE = 1e-12
@@ -25,8 +25,8 @@ def reachable(lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
 def entropy_bounds(lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
     lower, upper = reachable(lower.double(), upper.double())
     greatest = entropy(_water_filled(lower, upper))
-    match_torch_threads()
-    least = torch.from_numpy(_least_entropies(lower.contiguous().numpy(), upper.contiguous().numpy()))
+    with kernel_threads():
+        least = torch.from_numpy(_least_entropies(lower.contiguous().numpy(), upper.contiguous().numpy()))
     return torch.minimum(least, greatest), greatest
 
 

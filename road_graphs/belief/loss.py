@@ -7,6 +7,11 @@ from torch import Tensor, nn
 from road_graphs.belief.focal_sets import FocalSets
 
 
+def smoothed(targets: Tensor, share: float) -> Tensor:
+    """Each class's row, mixed with the mean row. Beliefs stay valid: they are a smoothed distribution's."""
+    return targets.lerp(targets.mean(dim=0), share) if share else targets
+
+
 @dataclass(frozen=True)
 class BeliefLoss:
     alpha: float = 1e-3
@@ -20,9 +25,7 @@ class BeliefLoss:
 
     def __call__(self, logits: Tensor, y: Tensor, sets: FocalSets) -> Tensor:
         """Each node's loss, summed over the focal sets."""
-        targets = sets.membership.T
-        if self.label_smoothing:  # The beliefs of a smoothed one-hot distribution, so still valid.
-            targets = targets.lerp(targets.mean(dim=0), self.label_smoothing)
+        targets = smoothed(sets.membership.T, self.label_smoothing)
         terms = nn.functional.softplus(logits).addcmul(logits, targets[y], value=-1)
         beliefs = logits.sigmoid()
         masses = sets.raw_masses(beliefs)

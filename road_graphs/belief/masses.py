@@ -31,8 +31,8 @@ class MassFunctions:
     def discounted(self, doubt: Tensor | Array) -> "MassFunctions":
         """Shafer's discounting: move each node's share `doubt` of every mass to the set of all classes."""
         doubt = torch.as_tensor(doubt).to(self.masses)
-        masses = self.masses * (1 - doubt[:, None])
-        masses[:, -1] += doubt
+        masses = self.masses * (1 - doubt).unsqueeze(1)
+        masses[:, -1].add_(doubt)
         return MassFunctions(masses, self.membership)
 
     @cached_property

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -60,9 +61,10 @@ class WindowBank:
     def __len__(self) -> int:
         return len(self._counts)
 
-    def outputs_of(self, windows: Array) -> Array:
-        """Positions in `outputs`."""
-        return ranges(self._starts[windows], self._counts[windows])
+    def outputs_of(self, windows: Array) -> tuple[Array, Array]:
+        """Positions in `outputs`, and for each the place of its window in `windows`."""
+        counts = self._counts[windows]
+        return ranges(self._starts[windows], counts), np.repeat(np.arange(len(windows)), counts)
 
     def batch(self, positions: Array | slice) -> Batch:
         nodes, adjacencies = self._neighbourhoods.around(self.outputs[positions])
@@ -93,7 +95,8 @@ class TrainingBatches:
         jitter: Array | None = None,
     ) -> None:
         """`jitter` is the deviation of the noise to add to each input."""
-        self._jitter = jitter
+        self._noisy = np.flatnonzero([] if jitter is None else jitter)
+        self._jitter = None if jitter is None else jitter[self._noisy]
         self._subset, self._prepare, self._config = subset, prepare, config
         self._groups = math.ceil(len(subset.shards) / config.shards_in_memory)
         self._resident = self._load(subset.shards) if self._groups == 1 else None
@@ -118,15 +121,16 @@ class TrainingBatches:
 
     def _shuffled(self, bank: WindowBank, rng: np.random.Generator) -> Iterator[Batch]:
         order, size = rng.permutation(len(bank)), self._config.batch_size
-        weights = self._class_weights[bank.y].astype(np.float32)
+        positions, place = bank.outputs_of(order)
+        step, weights = place // size, self._class_weights[bank.y[positions]]
         rank, world = rank_and_world()
-        for start in range(0, len(order), size):
-            windows = order[start : start + size]
-            everyone = bank.outputs_of(windows)
-            own = everyone if world == 1 else bank.outputs_of(windows[rank::world])
-            batch = bank.batch(own)
+        own = place % size % world == rank
+        shares = (weights * world / np.bincount(step, weights)[step])[own].astype(np.float32)
+        positions, noise = positions[own], rng.spawn(world)[rank]
+        for start, stop in pairwise(np.searchsorted(step[own], range(math.ceil(len(order) / size) + 1)).tolist()):
+            batch = bank.batch(positions[start:stop])
+            batch.weights = torch.from_numpy(shares[start:stop])
             if self._jitter is not None:
-                noise = np.random.default_rng(rng.integers(2**31)).standard_normal(batch.x.shape, np.float32)
-                batch.x = dense(batch.x) + torch.from_numpy(noise * self._jitter)
-            batch.weights = torch.from_numpy(weights[own] * np.float32(world / weights[everyone].sum()))
+                x = dense(batch.x).numpy()
+                x[:, self._noisy] += noise.standard_normal((len(x), len(self._noisy)), np.float32) * self._jitter
             yield batch

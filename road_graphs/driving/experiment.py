@@ -34,7 +34,7 @@ def fit_plan(plan: Plan, job: Job) -> tuple[Scorer, list[Epoch]]:
 def write_run(folder: Path, plan: Plan, scorer: Scorer, history: list[Epoch]) -> RunManifest:
     (folder / MODEL_FILE).write_bytes(safetensors.torch.save(scorer.network.state_dict()))
     write_evaluation(folder, score_test_data(scorer, plan, subsets_of(plan)[2]), describe(plan))
-    machine = {"device": scorer.device.type, "threads": str(torch.get_num_threads())}
+    machine = {"device": scorer.network.device.type, "threads": str(torch.get_num_threads())}
     return RunManifest(
         fingerprint=run_fingerprint(plan),
         plan=plan,

@@ -76,7 +76,7 @@ class LiveScorer:
         ids = tracks.tolist() if hasattr(tracks, "tolist") else list(tracks)
         self._remember(number, ids, self._inputs(ids, features))
         with torch.inference_mode():
-            logits = self._scorer.network.logits(self._batch(number).to(self._scorer.device)).cpu()
+            logits = self._scorer.logits([self._batch(number)])
             assessment = self._scorer.assess(logits, self._scorer.novelty(self._frames[number].x[1:], logits))
             beliefs = assessment.beliefs
             return LiveScores(

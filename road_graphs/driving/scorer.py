@@ -1,5 +1,6 @@
 """A fitted model, from nodes to beliefs and scores."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -17,10 +18,13 @@ from road_graphs.driving.specs import Calibration, ModelSpec
 from road_graphs.graphs.nodes import Nodes
 from road_graphs.graphs.topology import Topology, connect
 from road_graphs.graphs.windows import Windowing, windows_ending_at
+from road_graphs.jit import kernel_threads
+from road_graphs.nn.batches import Batch
+from road_graphs.nn.compiled import CompiledNetwork, can_compile
 from road_graphs.nn.network import Network
 from road_graphs.training.config import Config
 
-_OUTPUTS_PER_BATCH = 1024
+_OUTPUTS_PER_BATCH = 2048
 
 
 class Outputs(NamedTuple):
@@ -50,16 +54,21 @@ class Scorer:
     network: Network
 
     @cached_property
-    def device(self) -> torch.device:
-        return self.network.device
+    def _compiled(self) -> CompiledNetwork | None:
+        return CompiledNetwork(self.network) if can_compile(self.network) else None
 
-    @torch.inference_mode()
+    def logits(self, batches: Iterable[Batch]) -> Tensor:
+        if self._compiled is None:
+            with torch.inference_mode():
+                return torch.cat([self.network.logits(batch.to(self.network.device)).cpu() for batch in batches])
+        with kernel_threads() as threads:
+            return torch.from_numpy(np.concatenate([self._compiled.logits(batch, threads) for batch in batches]))
+
     def outputs(self, nodes: Nodes, topology: Topology, wanted_rows: Array, causal: bool) -> Outputs:
         x = input_matrix(self.spec.inputs, nodes)
         is_output = output_nodes(nodes, topology, wanted_rows, causal)
         bank = WindowBank([Prepared(x, nodes.label, topology, is_output)], self.config.edges)
-        batches = bank.in_order(_OUTPUTS_PER_BATCH) if len(bank) else [bank.batch(slice(0))]
-        logits = torch.cat([self.network.logits(batch.to(self.device)).cpu() for batch in batches])
+        logits = self.logits(bank.in_order(_OUTPUTS_PER_BATCH) if len(bank) else [bank.batch(slice(0))])
         rows = bank.rows[bank.outputs]
         size_only = self.spec.size_only_density.score(x[rows]) if self.spec.size_only_density else None
         graphs = np.searchsorted(topology.node_bounds, bank.outputs, side="right") - 1
@@ -76,7 +85,8 @@ class Scorer:
     def assess(self, logits: Tensor, novelty: Array | None, calibration: Calibration | None = None) -> Assessment:
         """`ood_score` is the log-odds of novelty where the model has that evidence, and otherwise the entropy."""
         calibration = calibration or self.spec.calibration
-        beliefs = self.network.head.mass_functions(logits / calibration.temperature)
+        scaled = logits if calibration.temperature == 1 else logits / calibration.temperature
+        beliefs = self.network.head.mass_functions(scaled)
         if novelty is None or calibration.discount is None:
             return Assessment(beliefs, beliefs.entropy.numpy())
         discount = calibration.discount

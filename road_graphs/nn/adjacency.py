@@ -24,6 +24,15 @@ def group_edges(keys: Array, groups: int) -> tuple[Array, Array]:
     return bounds, order
 
 
+@kernel()
+def _by_source(bounds: Array, sources: Array, num_sources: int) -> tuple[Array, Array, Array]:
+    source_bounds, edges = group_edges(sources, num_sources)
+    targets = np.empty_like(edges)
+    for target in range(len(bounds) - 1):
+        targets[bounds[target] : bounds[target + 1]] = target
+    return source_bounds, edges, targets[edges]
+
+
 class Adjacency:
     """Target `i` receives from `sources[bounds[i]:bounds[i + 1]]`. The kernels trust these indices."""
 
@@ -53,9 +62,9 @@ class Adjacency:
         return np.repeat(np.arange(self.num_targets, dtype=np.uint32), self.bounds[1:] - self.bounds[:-1])
 
     @cached_property
-    def by_source(self) -> tuple[Array, Array]:
-        """Each source's bounds, and its edges."""
-        return group_edges(self.sources, self.num_sources)
+    def by_source(self) -> tuple[Array, Array, Array]:
+        """Each source's bounds, its edges, and their targets."""
+        return _by_source(self.bounds, self.sources, self.num_sources)
 
     def edge_index(self, device: torch.device) -> Tensor:
         if self._edge_index is None or self._edge_index.device != device:

@@ -14,12 +14,11 @@ class Encoder(nn.Module):
 
     def __init__(self, features: int, hidden: int, heads: int, head_size: int, dropout: float, skip: bool) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(
-            [
-                FusedGATv2Conv(features, head_size, heads, residual=skip),
-                FusedGATv2Conv(heads * head_size, hidden, residual=skip),
-            ]
-        )
+        self.convolutions = [
+            FusedGATv2Conv(features, head_size, heads, residual=skip),
+            FusedGATv2Conv(heads * head_size, hidden, residual=skip),
+        ]
+        self.layers = nn.ModuleList(self.convolutions)
         self.dropouts = (dropout, 0.0)
         self.widths = (heads * head_size, hidden)
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from road_graphs.nn.adjacency import Adjacency, checked_edges
-from road_graphs.nn.attention import AttentionOptions, fused_attention
-from road_graphs.nn.projection import project
+from road_graphs.nn.cpu.autograd import fused_layer
+from road_graphs.nn.cpu.layer import Options
 from road_graphs.nn.sparse import Features, dense
 
 
@@ -100,22 +100,25 @@ class FusedGATv2Conv(nn.Module):
             return out
         return out, (edges if isinstance(edges, Tensor) else edges.edge_index(out.device), weights)
 
+    def kernel_parameters(self) -> list[Tensor | None]:
+        left, right, skip = self.lin_l, self.lin_r, None if self.res is None else self.res.weight
+        return [left.weight, left.bias, right.weight, right.bias, self.att, skip, self.bias]
+
+    def kernel_options(self, training: bool, relu: bool, output_dropout: float) -> Options:
+        return Options(float(self.negative_slope), self.dropout if training else 0.0, relu, float(output_dropout))
+
     def _fused(
         self, x: Features | tuple[Tensor, Tensor], adjacency: Adjacency, relu: bool, dropout: float
     ) -> tuple[Tensor, Tensor]:
-        for_sources = [(self.lin_l, adjacency.num_sources)]
-        for_targets = [(linear, adjacency.num_targets) for linear in (self.lin_r, self.res) if linear is not None]
-        if isinstance(x, tuple):
-            left, right, *skips = *project(x[0], for_sources), *project(x[1], for_targets)
-        else:
-            left, right, *skips = project(x, for_sources + for_targets)
-        skip = skips[0] if skips else None
-        options = AttentionOptions(self.negative_slope, self.dropout if self.training else 0.0, relu, dropout)
+        sources, targets = x if isinstance(x, tuple) else (x, None)
+        inputs = (adjacency, self.kernel_options(self.training, relu, dropout), sources, targets)
         if self.concat or self.heads == 1:
-            return fused_attention(left, right, self.att, self.bias, skip, adjacency, options)
-        out, weights = fused_attention(left, right, self.att, None, None, adjacency, options)
+            return fused_layer(*inputs, *self.kernel_parameters())
+        out, weights = fused_layer(*inputs, *self.kernel_parameters()[:-2], None, None)  # These follow the mean.
         out = out.view(len(out), self.heads, self.out_channels).mean(dim=1)
-        return sum((term for term in (skip, self.bias) if term is not None), out), weights
+        if self.res is not None:
+            out = out + self.res(dense(sources if targets is None else targets)[: len(out)])
+        return out if self.bias is None else out + self.bias, weights
 
     def _with_pyg(self, x: Features | tuple[Tensor, Tensor], edges: Tensor | Adjacency) -> Any:
         operator = _pyg_operator(

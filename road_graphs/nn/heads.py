@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
+import torch
 from torch import Tensor, nn
 
 from road_graphs.belief.focal_sets import FocalSets
-from road_graphs.belief.loss import BeliefLoss
+from road_graphs.belief.loss import BeliefLoss, smoothed
 from road_graphs.belief.masses import MassFunctions
 
 
@@ -13,6 +14,10 @@ class Head(nn.Module):
     """Calling a head gives its logits."""
 
     def node_losses(self, logits: Tensor, y: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def targets(self) -> Tensor:
+        """A row for each class: the outputs that the loss asks of its nodes."""
         raise NotImplementedError
 
     def mass_functions(self, logits: Tensor) -> MassFunctions:
@@ -44,6 +49,9 @@ class SoftmaxHead(Head):
     def node_losses(self, logits: Tensor, y: Tensor) -> Tensor:
         return nn.functional.cross_entropy(logits, y, reduction="none", label_smoothing=self.label_smoothing)
 
+    def targets(self) -> Tensor:
+        return smoothed(torch.eye(self.linear.out_features), self.label_smoothing)
+
     def mass_functions(self, logits: Tensor) -> MassFunctions:
         return MassFunctions.from_probabilities(logits.double().softmax(dim=1))
 
@@ -67,5 +75,8 @@ class BeliefHead(Head):
     def node_losses(self, logits: Tensor, y: Tensor) -> Tensor:
         return self.belief_loss(logits, y, self.focal_sets)
 
+    def targets(self) -> Tensor:
+        return smoothed(self.focal_sets.membership.T, self.belief_loss.label_smoothing)
+
     def mass_functions(self, logits: Tensor) -> MassFunctions:
-        return self.focal_sets.mass_functions(logits.double().sigmoid())
+        return self.focal_sets.mass_functions(logits.to(torch.float64, copy=True).sigmoid_())

@@ -9,7 +9,7 @@ from numba import prange
 from torch import Tensor
 
 from road_graphs.arrays import Array
-from road_graphs.jit import kernel, match_torch_threads
+from road_graphs.jit import kernel
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -34,17 +34,17 @@ class SparseFeatures:
             self._prefixes[rows] = SparseFeatures(self.matrix[:rows])
         return self._prefixes.get(rows, self)
 
-    @cached_property
-    def T(self) -> "SparseFeatures":
-        return SparseFeatures(self.matrix.T.tocsr())
+    def times(self, other: Array, bias: Array) -> Array:
+        """The product, plus `bias` unless that is empty."""
+        return _multiply(self.matrix.indptr, self.matrix.indices, self.matrix.data, _row_major(other), bias)
 
-    def __matmul__(self, other: Tensor) -> Tensor:
-        if len(other) != self.shape[1]:
-            raise ValueError(f"Expected {len(other)} features, not {self.shape[1]}")
-        out, matrix = other.new_empty(len(self), other.shape[1]), self.matrix
-        match_torch_threads()
-        _multiply(matrix.indptr, matrix.indices, matrix.data, other.detach().contiguous().numpy(), out.numpy())
-        return out
+    def transposed_times(self, other: Array, transposed_out: Array) -> None:
+        product = self._transposed.times(other, np.empty(0, np.float32))
+        torch.from_numpy(transposed_out).copy_(torch.from_numpy(product).T)
+
+    @cached_property
+    def _transposed(self) -> "SparseFeatures":
+        return SparseFeatures(self.matrix.T.tocsr())
 
 
 Features: TypeAlias = Tensor | SparseFeatures
@@ -62,12 +62,18 @@ def dense(x: Features) -> Tensor:
     return x if isinstance(x, Tensor) else torch.from_numpy(x.matrix.toarray())
 
 
+def _row_major(matrix: Array) -> Array:
+    return torch.from_numpy(matrix).contiguous().numpy()  # Several times faster than numpy at transposing.
+
+
 @kernel(parallel=True)
-def _multiply(bounds: Array, columns: Array, values: Array, matrix: Array, out: Array) -> None:
+def _multiply(bounds: Array, columns: Array, values: Array, matrix: Array, bias: Array) -> Array:
+    out = np.empty((len(bounds) - 1, matrix.shape[1]), np.float32)
     for row in prange(len(out)):
         for c in range(out.shape[1]):
-            out[row, c] = 0
+            out[row, c] = bias[c] if len(bias) else 0
         for entry in range(bounds[row], bounds[row + 1]):
             column, value = columns[entry], values[entry]
             for c in range(out.shape[1]):
                 out[row, c] += value * matrix[column, c]
+    return out

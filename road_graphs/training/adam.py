@@ -8,31 +8,43 @@ from torch.optim.adam import adam
 
 
 class Adam:
+    """Moves the parameters into one buffer, so that a step is one operation."""
+
     def __init__(self, parameters: Iterable[Tensor], weight_decay: float) -> None:
-        self.parameters, self.weight_decay = list(parameters), weight_decay
-        self._means = [torch.zeros_like(parameter) for parameter in self.parameters]
-        self._squares = [torch.zeros_like(parameter) for parameter in self.parameters]
-        self._steps = [torch.zeros((), device=parameter.device) for parameter in self.parameters]
+        self._parameters, self._weight_decay = list(parameters), weight_decay
+        self._values = torch.cat([parameter.detach().flatten() for parameter in self._parameters])
+        self._gradient, self._mean, self._square = (torch.zeros_like(self._values) for _ in range(3))
+        self._steps = self._values.new_zeros(())
+        self._gradients: dict[Tensor, Tensor] = {}
+        sizes = [parameter.numel() for parameter in self._parameters]
+        pieces = zip(self._parameters, self._values.split(sizes), self._gradient.split(sizes), strict=True)
+        for parameter, values, gradient in pieces:
+            parameter.data, self._gradients[parameter] = values.view_as(parameter), gradient.view_as(parameter)
 
     def state(self) -> dict[str, Tensor]:
         """The live tensors, by name."""
-        groups = {"mean": self._means, "square": self._squares, "steps": self._steps}
-        return {f"{name}.{index}": tensor for name, tensors in groups.items() for index, tensor in enumerate(tensors)}
+        return {"mean": self._mean, "square": self._square, "steps": self._steps}
 
-    @torch.no_grad()
+    def gradient_of(self, parameter: Tensor) -> Tensor:
+        """Where `step` reads it."""
+        return self._gradients[parameter]
+
+    def take_gradients(self) -> None:
+        """Move the gradients that autograd left on the parameters to where `step` reads them."""
+        found = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._parameters]
+        torch.cat([gradient.flatten() for gradient in found], out=self._gradient)
+        for parameter in self._parameters:
+            parameter.grad = None
+
     def step(self, learning_rate: float) -> None:
-        """Apply the gradients, and clear them."""
-        gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in self.parameters]
         adam(
-            *(self.parameters, gradients, self._means, self._squares, [], self._steps),
+            *([self._values], [self._gradient], [self._mean], [self._square], [], [self._steps]),
             fused=True,
             amsgrad=False,
             beta1=0.9,
             beta2=0.999,
             lr=learning_rate,
-            weight_decay=self.weight_decay,
+            weight_decay=self._weight_decay,
             eps=1e-8,
             maximize=False,
         )
-        for parameter in self.parameters:
-            parameter.grad = None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -13,7 +13,9 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from road_graphs.errors import RsgError
+from road_graphs.jit import kernel_threads
 from road_graphs.nn.batches import Batch
+from road_graphs.nn.compiled import CompiledGradient, can_compile
 from road_graphs.progress import progress_bar
 from road_graphs.storage.fingerprints import value_digest
 from road_graphs.training.adam import Adam
@@ -68,20 +70,19 @@ def fit(
     optimiser = Adam(model.parameters(), config.weight_decay)
     checkpoint = job.checkpoints and job.checkpoints / job.name.replace(" ", "-")
     progress = load_checkpoint(checkpoint, model, optimiser) if checkpoint and checkpoint.exists() else Progress()
-    parallel = DistributedDataParallel(model) if world > 1 else model
+    differentiate = _differentiator(model, optimiser, job.device)
     steps = max(1, len(batches))
     epochs = config.epochs_for(steps)
     with progress_bar(job.name, (epochs - len(progress.history)) * steps) as advance:
         while len(progress.history) < epochs and not _out_of_patience(progress.history, config.patience):
-            epoch, total = len(progress.history), torch.zeros((), device=job.device)
+            epoch, losses = len(progress.history), []
             model.train()
-            with job.seeded(epoch, rank):
+            with job.seeded(epoch, rank), kernel_threads() as threads:
                 for step, batch in enumerate(batches.epoch(np.random.default_rng(job.seed_for(epoch)))):
-                    loss = parallel(batch.to(job.device))
-                    loss.backward()
+                    losses.append(differentiate(batch, threads))
                     optimiser.step(_learning_rate(config, (epoch + step / steps) / epochs))
-                    total += loss.detach()
                     advance()
+            total = torch.as_tensor(sum(losses), dtype=torch.float32, device=job.device)
             if world > 1:
                 torch.distributed.all_reduce(total)
             if not total.isfinite():
@@ -99,6 +100,22 @@ def fit(
         model.load_state_dict(progress.best_weights)
     model.eval()
     return progress.history
+
+
+def _differentiator(model: nn.Module, optimiser: Adam, device: torch.device) -> Callable[[Batch, int], Any]:
+    """A function that gives the optimiser a batch's gradient, and returns the loss."""
+    is_parallel = rank_and_world()[1] > 1
+    if not is_parallel and can_compile(model):
+        return CompiledGradient(model, optimiser.gradient_of)
+    wrapped = DistributedDataParallel(model) if is_parallel else model
+
+    def by_autograd(batch: Batch, _: int) -> Any:
+        loss = wrapped(batch.to(device))
+        loss.backward()
+        optimiser.take_gradients()
+        return loss.detach()
+
+    return by_autograd
 
 
 def _learning_rate(config: Config, share_done: float) -> float:

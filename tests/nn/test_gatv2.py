@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 import torch
+from threadpoolctl import threadpool_info, threadpool_limits
 from torch_geometric.nn import GATv2Conv
 
 import road_graphs
@@ -131,6 +132,22 @@ def test_attention_dropout_matches_pyg_under_the_same_mask(monkeypatch):
 
     assert 0.5 < mask.float().mean() < 0.7
     assert_same_gradients(ours, theirs, [x], lambda: dropped()[0], with_mask)
+
+
+def test_the_callers_gradient_and_blas_threads_are_left_alone():
+    layer, x = FusedGATv2Conv(7, 5, heads=2), torch.randn(60, 7)
+    with threadpool_limits(2, "blas"):
+        before, out = threadpool_info(), layer(x, awkward_edges(), relu=True)
+        out.backward(gradient := torch.ones_like(out))
+        assert threadpool_info()[: len(before)] == before
+    assert (gradient == 1).all()
+
+
+def test_inputs_of_the_wrong_width_or_type_are_refused():
+    with pytest.raises(ValueError, match="7 features, not 6"):
+        FusedGATv2Conv(7, 5)(torch.zeros(60, 6), awkward_edges())
+    with pytest.raises(TypeError, match="float32"):
+        FusedGATv2Conv(7, 5)(torch.zeros(60, 7).double(), awkward_edges())
 
 
 def test_bad_indices_are_refused_before_the_kernel_sees_them():

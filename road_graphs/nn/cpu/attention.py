@@ -1,7 +1,7 @@
-"""GATv2's attention on the CPU, without edge-by-channel tensors.
+"""GATv2's attention, without edge-by-channel tensors.
 
-`left` (sources) and `right` (targets) are the projected nodes, shaped (nodes, heads, channels). Edges are
-grouped by target. Each thread owns a run of nodes and writes only their rows, so results repeat exactly.
+`left` (sources) and `right` (targets) are the projected nodes, with their heads side by side. Edges are
+grouped by target. `bias`, `skip`, `edge_scale` and `masks` are empty when unused.
 """
 
 import numpy as np
@@ -23,6 +23,11 @@ def _share(bounds: Array, thread: int, threads: int) -> tuple[int, int]:
 
 
 @kernel()
+def _by_head(rows: Array, att: Array) -> Array:
+    return rows.reshape(len(rows), att.shape[0], att.shape[1])
+
+
+@kernel()
 def _random_offset(counter: int, seed: int) -> np.uint64:
     """SplitMix64, as a counter-based generator."""
     bits = (np.uint64(counter) + (np.uint64(seed) << np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
@@ -33,32 +38,37 @@ def _random_offset(counter: int, seed: int) -> np.uint64:
 
 @kernel(parallel=True)
 def attend(
-    left: Array,
-    right: Array,
+    left_rows: Array,
+    right_rows: Array,
     att: Array,
-    bias: Array,
-    skip: Array,
     bounds: Array,
     sources: Array,
     edge_scale: Array,
-    slope: np.float32,
+    negative_slope: float,
     relu: bool,
+    bias: Array,
+    skip: Array,
     masks: Array,
     seed: int,
     threads: int,
-    out: Array,
-    weights: Array,
-) -> None:
-    """Fill `out` and the attention `weights`. `skip`, `edge_scale` and `masks` are empty when unused.
+) -> tuple[Array, Array]:
+    """Scores, softmax, weighted sum, bias, skip, ReLU and dropout. Returns the output and the attention weights.
 
     Each head of each node takes its dropout factors from a random place in `masks`, which is far quicker
     than drawing a number for each channel.
     """
     heads, channels = att.shape
+    out_rows, weights = np.empty_like(right_rows), np.empty((len(sources), heads), np.float32)
+    left, right, out = _by_head(left_rows, att), _by_head(right_rows, att), _by_head(out_rows, att)
+    slope = np.float32(negative_slope)
     for thread in prange(threads):
         start, stop = _share(bounds, thread, threads)
         for i in range(start, stop):
             first, last = bounds[i], bounds[i + 1]
+            for c in range(heads * channels):
+                out_rows[i, c] = bias[c] if len(bias) else _ZERO
+            for c in range(skip.shape[1]):
+                out_rows[i, c] += skip[i, c]
             for h in range(heads):
                 peak = np.float32(-np.inf)
                 for e in range(first, last):
@@ -72,11 +82,6 @@ def attend(
                 for e in range(first, last):
                     weights[e, h] = np.exp(weights[e, h] - peak)
                     total += weights[e, h]
-                for c in range(channels):
-                    out[i, h, c] = bias[h, c]
-                if len(skip):
-                    for c in range(channels):
-                        out[i, h, c] += skip[i, h, c]
                 for e in range(first, last):
                     j, weight = sources[e], weights[e, h] / total
                     weights[e, h] = weight
@@ -92,42 +97,51 @@ def attend(
                 elif relu:
                     for c in range(channels):
                         out[i, h, c] = (out[i, h, c] + abs(out[i, h, c])) * _HALF
+    return out_rows, weights
 
 
 @kernel(parallel=True)
-def attend_backward_to_targets(
-    grad_out: Array,
-    out: Array,
-    left: Array,
-    right: Array,
+def attend_backward(
+    left_rows: Array,
+    right_rows: Array,
     att: Array,
-    weights: Array,
     bounds: Array,
     sources: Array,
     edge_scale: Array,
-    slope: np.float32,
+    negative_slope: float,
     relu: bool,
     dropout: float,
-    grad_sum: Array,
-    grad_scores: Array,
-    grad_right: Array,
+    out: Array,
+    weights: Array,
+    source_bounds: Array,
+    edges_by_source: Array,
+    targets_by_source: Array,
+    grad_out: Array,
     grad_att: Array,
     grad_bias: Array,
-) -> None:
-    """`grad_sum` is the gradient before ReLU and dropout. `grad_att` and `grad_bias` have a row a thread."""
-    threads, heads, channels = grad_att.shape
-    keep_scale = np.float32(1 / (1 - dropout))
+    threads: int,
+) -> tuple[Array, Array]:
+    """Returns the gradients of `left` and `right`, fills those of `att` and `bias`, and makes `grad_out` `skip`'s.
+
+    One pass goes over each target's edges and one over each source's, so that no two threads write one row.
+    """
+    heads, channels = att.shape
+    grad_left_rows, grad_right_rows = np.empty_like(left_rows), np.empty_like(right_rows)
+    left, right, grad_sum = _by_head(left_rows, att), _by_head(right_rows, att), _by_head(grad_out, att)
+    grad_left, grad_right = _by_head(grad_left_rows, att), _by_head(grad_right_rows, att)
+    att_parts = np.zeros((threads, heads, channels), np.float32)
+    bias_parts, grad_scores = np.zeros((threads, heads * channels), np.float32), np.empty_like(weights)
+    slope, keep_scale = np.float32(negative_slope), np.float32(1 / (1 - dropout))
     for thread in prange(threads):
         start, stop = _share(bounds, thread, threads)
         for i in range(start, stop):
             first, last = bounds[i], bounds[i + 1]
+            for c in range(heads * channels if relu else 0):
+                grad_out[i, c] *= keep_scale if out[i, c] > _ZERO else _ZERO
+            for c in range(heads * channels):
+                bias_parts[thread, c] += grad_out[i, c]
+                grad_right_rows[i, c] = _ZERO
             for h in range(heads):
-                for c in range(channels):
-                    passed = grad_out[i, h, c] * keep_scale
-                    passed = _ZERO if relu & (out[i, h, c] <= _ZERO) else passed
-                    grad_sum[i, h, c] = passed
-                    grad_bias[thread, h, c] += passed
-                    grad_right[i, h, c] = _ZERO
                 expected = _ZERO
                 for e in range(first, last):
                     j, grad_weight = sources[e], _ZERO
@@ -144,38 +158,25 @@ def attend_backward_to_targets(
                         z = left[j, h, c] + right[i, h, c]
                         sloped = grad_score if z > _ZERO else grad_score * slope
                         grad_right[i, h, c] += sloped * att[h, c]
-                        grad_att[thread, h, c] += sloped * z
-
-
-@kernel(parallel=True)
-def attend_backward_to_sources(
-    grad_sum: Array,
-    grad_scores: Array,
-    left: Array,
-    right: Array,
-    att: Array,
-    weights: Array,
-    source_bounds: Array,
-    edges_by_source: Array,
-    targets: Array,
-    edge_scale: Array,
-    slope: np.float32,
-    threads: int,
-    grad_left: Array,
-) -> None:
-    heads, channels = att.shape
+                        att_parts[thread, h, c] += sloped * z
     for thread in prange(threads):
         start, stop = _share(source_bounds, thread, threads)
         for j in range(start, stop):
-            for h in range(heads):
-                for c in range(channels):
-                    grad_left[j, h, c] = _ZERO
+            for c in range(heads * channels):
+                grad_left_rows[j, c] = _ZERO
             for k in range(source_bounds[j], source_bounds[j + 1]):
-                e = edges_by_source[k]
-                i = targets[e]
+                e, i = edges_by_source[k], targets_by_source[k]
                 for h in range(heads):
                     grad_score = grad_scores[e, h]
                     weight = weights[e, h] * (edge_scale[e, h] if len(edge_scale) else _ONE)
                     for c in range(channels):
                         sloped = grad_score if left[j, h, c] + right[i, h, c] > _ZERO else grad_score * slope
                         grad_left[j, h, c] += weight * grad_sum[i, h, c] + sloped * att[h, c]
+    grad_att[:], grad_bias[:] = 0, 0
+    for part in range(threads):
+        for h in range(heads):
+            for c in range(channels):
+                grad_att[h, c] += att_parts[part, h, c]
+        for c in range(len(grad_bias)):
+            grad_bias[c] += bias_parts[part, c]
+    return grad_left_rows, grad_right_rows

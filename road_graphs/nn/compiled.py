@@ -1,0 +1,97 @@
+"""A network run on the CPU kernels alone. On a few hundred nodes, calling torch costs more than the maths."""
+
+from collections.abc import Callable
+from typing import Any, TypeGuard
+
+import numpy as np
+from torch import Tensor, nn
+
+from road_graphs.arrays import Array
+from road_graphs.nn.batches import Batch
+from road_graphs.nn.cpu.autograd import as_array
+from road_graphs.nn.cpu.layer import Layer, Options, Trace, layer_backward, layer_forward
+from road_graphs.nn.cpu.linear import NO_ROWS, Linear, linear, linear_backward, relu_backward
+from road_graphs.nn.cpu.losses import belief_gradient, softmax_gradient
+from road_graphs.nn.heads import BeliefHead, SoftmaxHead
+from road_graphs.nn.network import Network
+
+
+def can_compile(model: nn.Module) -> TypeGuard[Network]:
+    if type(model) is not Network or model.device.type != "cpu":
+        return False
+    return type(model.head) is SoftmaxHead or (type(model.head) is BeliefHead and not model.head.belief_loss.margin)
+
+
+class _Arrays:
+    """One array for each of a network's parameters."""
+
+    def __init__(self, network: Network, array_of: Callable[[Tensor], Array]) -> None:
+        self.layers = [
+            Layer.of([None if parameter is None else array_of(parameter) for parameter in layer.kernel_parameters()])
+            for layer in network.encoder.convolutions
+        ]
+        maps = [module for module in network.head.children() if isinstance(module, nn.Linear)]
+        self.head = [Linear(array_of(module.weight), array_of(module.bias)) for module in maps]
+
+
+class CompiledNetwork:
+    """Shares the network's memory. Call it within `kernel_threads`."""
+
+    def __init__(self, network: Network) -> None:
+        self._weights = _Arrays(network, as_array)
+        self._scoring = [layer.kernel_options(False, True, 0.0) for layer in network.encoder.convolutions]
+
+    def logits(self, batch: Batch, threads: int) -> Array:
+        """As in evaluation mode."""
+        logits: Array = self._forward(batch, self._scoring, threads)[0][-1]
+        return logits
+
+    def _forward(self, batch: Batch, options: list[Options], threads: int) -> tuple[list[Any], list[Trace]]:
+        """The input and then each layer's output, up to the logits; and the graph layers' traces."""
+        values, traces, head = [as_array(batch.x)], [], self._weights.head
+        for edges, layer, own in zip(batch.adjacencies, self._weights.layers, options, strict=True):
+            traces.append(layer_forward((values[-1], values[-1]), edges, layer, own, threads))
+            values.append(traces[-1].out)
+        for map in head:
+            values.append(linear(values[-1], len(values[-1]), map, threads, relu=map is not head[-1]))
+        return values, traces
+
+
+class CompiledGradient(CompiledNetwork):
+    """What `network(batch).backward()` does in training mode, written into the given gradients."""
+
+    def __init__(self, network: Network, gradient_of: Callable[[Tensor], Tensor]) -> None:
+        super().__init__(network)
+        self._grads = _Arrays(network, lambda parameter: gradient_of(parameter).numpy())
+        encoder, head = network.encoder, network.head
+        self._training = [
+            layer.kernel_options(True, True, dropout)
+            for layer, dropout in zip(encoder.convolutions, encoder.dropouts, strict=True)
+        ]
+        self._loss: Callable[..., float] = softmax_gradient
+        self._loss_terms: tuple[Any, ...] = (as_array(head.targets()),)
+        if isinstance(head, BeliefHead):
+            loss, self._loss = head.belief_loss, belief_gradient
+            self._loss_terms += (as_array(head.focal_sets.moebius), float(loss.alpha), float(loss.beta), loss.absolute)
+
+    def __call__(self, batch: Batch, threads: int) -> float:
+        """Returns the loss."""
+        weights, grads, y = self._weights, self._grads, batch.y.numpy()
+        values, traces = self._forward(batch, self._training, threads)
+        shares = np.full(len(y), 1 / len(y), np.float32) if batch.weights is None else batch.weights.numpy()
+        grad = values.pop()
+        loss = self._loss(grad, y, shares, *self._loss_terms)
+        for index in reversed(range(len(weights.head))):
+            x = values.pop()
+            grad_x = np.empty_like(x)
+            linear_backward(x, grad, weights.head[index], grads.head[index], grad_x, False, threads)
+            if index:
+                relu_backward(x, grad_x)
+            grad = grad_x
+        for index in reversed(range(len(weights.layers))):
+            x = values.pop()
+            grad_x = np.empty_like(x) if index else NO_ROWS
+            inputs = ((x, x), batch.adjacencies[index], weights.layers[index], self._training[index], threads)
+            layer_backward(*inputs, traces.pop(), grad, grads.layers[index], (grad_x, grad_x))
+            grad = grad_x
+        return loss

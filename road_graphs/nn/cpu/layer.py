@@ -1,0 +1,100 @@
+"""One GATv2 layer: its projections and its attention."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import torch
+
+from road_graphs.arrays import Array
+from road_graphs.nn.adjacency import Adjacency
+from road_graphs.nn.cpu.attention import MASK_OFFSETS, attend, attend_backward
+from road_graphs.nn.cpu.linear import NO_BIAS, NO_ROWS, Linear, linear, linear_backward
+from road_graphs.nn.sparse import SparseFeatures
+
+Rows: TypeAlias = Array | SparseFeatures
+
+
+class Layer(NamedTuple):
+    """A layer's parameters, or their gradients."""
+
+    left: Linear
+    right: Linear
+    skip: Linear | None
+    att: Array
+    bias: Array
+
+    @classmethod
+    def of(cls, arrays: Sequence[Array | None]) -> "Layer":
+        """From arrays in the order of `FusedGATv2Conv.kernel_parameters`."""
+        left, left_bias, right, right_bias, att, skip, bias = (NO_BIAS if a is None else a for a in arrays)
+        return cls(
+            Linear(left, left_bias), Linear(right, right_bias), Linear(skip) if len(skip) else None, att[0], bias
+        )
+
+
+class Options(NamedTuple):
+    slope: float
+    attention_dropout: float
+    relu: bool
+    dropout: float
+    """After the ReLU, and only with it."""
+
+
+class Trace(NamedTuple):
+    """What a forward pass leaves for the backward pass."""
+
+    out: Array
+    weights: Array
+    """Of attention, in the adjacency's order."""
+    edge_scale: Array
+    """The factors of attention dropout, if there is any."""
+    left: Array
+    right: Array
+
+
+def layer_forward(x: tuple[Rows, Rows], edges: Adjacency, layer: Layer, options: Options, threads: int) -> Trace:
+    """`x` holds the sources and the targets."""
+    left = linear(x[0], edges.num_sources, layer.left, threads)
+    right = linear(x[1], edges.num_targets, layer.right, threads)
+    skip = linear(x[1], edges.num_targets, layer.skip, threads) if layer.skip else NO_ROWS
+    scale = NO_ROWS
+    if options.attention_dropout:
+        ones = torch.ones(len(edges.sources), len(layer.att), dtype=torch.float32)
+        scale = torch.nn.functional.dropout(ones, options.attention_dropout).numpy()
+    masks = _dropout_masks(options.dropout, layer.att.shape[1])
+    seed = int(torch.randint(2**31, ())) if options.dropout else 0
+    shared = (left, right, layer.att, edges.bounds, edges.sources, scale, options.slope, options.relu)
+    out, weights = attend(*shared, layer.bias, skip, masks, seed, threads)
+    return Trace(out, weights, scale, left, right)
+
+
+def layer_backward(
+    x: tuple[Rows, Rows],
+    edges: Adjacency,
+    layer: Layer,
+    options: Options,
+    threads: int,
+    trace: Trace,
+    grad_out: Array,
+    grads: Layer,
+    grad_x: tuple[Array, Array],
+) -> None:
+    """Fill `grads` and `grad_x[0]`, then add to `grad_x[1]`; either of those may be empty. Overwrites `grad_out`."""
+    shared = (trace.left, trace.right, layer.att, edges.bounds, edges.sources, trace.edge_scale, options.slope)
+    forward = (options.relu, options.dropout, trace.out, trace.weights)
+    grad_left, grad_right = attend_backward(
+        *shared, *forward, *edges.by_source, grad_out, grads.att, grads.bias, threads
+    )
+    linear_backward(x[0], grad_left, layer.left, grads.left, grad_x[0], False, threads)
+    linear_backward(x[1], grad_right, layer.right, grads.right, grad_x[1], True, threads)
+    if layer.skip and grads.skip:
+        linear_backward(x[1], grad_out, layer.skip, grads.skip, grad_x[1], True, threads)
+
+
+@lru_cache(maxsize=16)
+def _dropout_masks(rate: float, channels: int) -> Array:
+    """A fixed ring of factors, with the share `rate` of them 0. Empty for no dropout."""
+    ring = np.random.default_rng(0).permutation(MASK_OFFSETS) >= rate * MASK_OFFSETS
+    return np.resize(ring / (1 - rate), len(ring) + channels if rate else 0).astype(np.float32)

@@ -1,0 +1,101 @@
+"""A linear map of an input's leading rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import prange
+
+from road_graphs.arrays import Array
+from road_graphs.jit import kernel
+from road_graphs.nn.sparse import SparseFeatures
+
+NO_BIAS, NO_ROWS = np.empty(0, np.float32), np.empty((0, 0), np.float32)
+_ROWS_WORTH_A_THREAD = 48
+_ZERO, _HALF = np.float32(0), np.float32(0.5)
+
+
+class Linear(NamedTuple):
+    """The parameters of an `nn.Linear`, or their gradients."""
+
+    weight: Array
+    bias: Array = NO_BIAS
+
+
+def linear(x: Array | SparseFeatures, rows: int, map: Linear, threads: int, relu: bool = False) -> Array:
+    if x.shape[1] != map.weight.shape[1]:
+        raise ValueError(f"Expected {map.weight.shape[1]} features, not {x.shape[1]}")
+    if isinstance(x, SparseFeatures):
+        return x.prefix(rows).times(map.weight.T, map.bias)
+    return _forward(x, rows, map.weight, map.bias, relu, threads)
+
+
+def linear_backward(
+    x: Array | SparseFeatures, grad: Array, map: Linear, map_grad: Linear, grad_x: Array, add: bool, threads: int
+) -> None:
+    """Fill `map_grad`. Fill or `add` to the leading rows of `grad_x`, unless that is empty."""
+    if isinstance(x, SparseFeatures):
+        x.prefix(len(grad)).transposed_times(grad, map_grad.weight)
+        if len(map_grad.bias):
+            grad.sum(axis=0, out=map_grad.bias)
+    else:
+        _backward(x, grad, map.weight, map_grad.weight, map_grad.bias, grad_x, add, threads)
+
+
+@kernel()
+def relu_backward(out: Array, grad: Array) -> None:
+    for row in range(len(grad)):
+        for c in range(grad.shape[1]):
+            grad[row, c] *= np.float32(out[row, c] > _ZERO)
+
+
+@kernel()
+def _share(rows: int, thread: int, threads: int) -> tuple[int, int]:
+    return rows * int(np.int64(thread)) // threads, rows * int(np.int64(thread) + 1) // threads
+
+
+@kernel(parallel=True)
+def _forward(x: Array, rows: int, weight: Array, bias: Array, relu: bool, threads: int) -> Array:
+    out = np.empty((rows, len(weight)), np.float32)
+    threads = min(threads, rows // _ROWS_WORTH_A_THREAD + 1)
+    for thread in prange(threads):
+        start, stop = _share(rows, thread, threads)
+        part = out[start:stop]
+        np.dot(x[start:stop], weight.T, part)
+        for row in range(len(part)):
+            for c in range(len(bias)):
+                part[row, c] += bias[c]
+            for c in range(len(weight) if relu else 0):
+                part[row, c] = (part[row, c] + abs(part[row, c])) * _HALF
+    return out
+
+
+@kernel(parallel=True)
+def _backward(
+    x: Array, grad: Array, weight: Array, grad_weight: Array, grad_bias: Array, grad_x: Array, add: bool, threads: int
+) -> None:
+    rows, (outputs, inputs) = len(grad), weight.shape
+    threads = min(threads, rows // _ROWS_WORTH_A_THREAD + 1)
+    weight_parts = np.empty((threads, outputs, inputs), np.float32)
+    bias_parts = np.zeros((threads, len(grad_bias)), np.float32)
+    for thread in prange(threads):
+        start, stop = _share(rows, thread, threads)
+        part = grad[start:stop]
+        np.dot(part.T, x[start:stop], weight_parts[thread])
+        for row in range(len(part)):
+            for c in range(len(grad_bias)):
+                bias_parts[thread, c] += part[row, c]
+        if len(grad_x):
+            own = grad_x[start:stop]
+            product = np.empty_like(own) if add else own
+            np.dot(part, weight, product)
+            for row in range(len(part) if add else 0):
+                for c in range(inputs):
+                    own[row, c] += product[row, c]
+    for output in prange(outputs):
+        for c in range(inputs):
+            grad_weight[output, c] = weight_parts[0, output, c]
+        for thread in range(1, threads):
+            for c in range(inputs):
+                grad_weight[output, c] += weight_parts[thread, output, c]
+        if len(grad_bias):
+            grad_bias[output] = bias_parts[:, output].sum()
