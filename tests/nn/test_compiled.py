@@ -52,7 +52,7 @@ def assert_same_step(network, batch, by_autograd, its_batch):
     [
         ({}, {}),
         ({"skip_connections": False, "label_smoothing": 0.1, "head_size": 37}, {"sparse": True}),
-        ({"penalty": "absolute"}, {"scale": 10}),
+        ({"penalty": "absolute", "head_size": 64}, {"scale": 10}),
         ({"hidden": 8}, {"classes": 11, "outputs": 3, "scale": 0.1}),
         ({"model": "vanilla", "label_smoothing": 0.1}, {"scale": 100}),
         ({}, {"outputs": 0}),

@@ -11,6 +11,7 @@ from road_graphs.nn.sparse import SparseFeatures
 
 NO_BIAS, NO_ROWS = np.empty(0, np.float32), np.empty((0, 0), np.float32)
 _ROWS_WORTH_A_THREAD = 48
+_THIN_INPUTS, _THIN_NON_ZEROS, _WIDE_OUTPUTS = 64, 12, 256
 _ZERO, _HALF = np.float32(0), np.float32(0.5)
 
 
@@ -53,6 +54,40 @@ def _share(rows: int, thread: int, threads: int) -> tuple[int, int]:
     return rows * int(np.int64(thread)) // threads, rows * int(np.int64(thread) + 1) // threads
 
 
+@kernel()
+def _is_thin(x: Array, weight: Array) -> bool:
+    """Whether wide outputs come from a few non-zeros a row, as in the first layer. BLAS is slow at that."""
+    is_widening = weight.shape[1] <= _THIN_INPUTS and len(weight) >= _WIDE_OUTPUTS
+    return is_widening and np.count_nonzero(x) <= _THIN_NON_ZEROS * len(x)
+
+
+@kernel()
+def _thin_product(x: Array, weight: Array, bias: Array, out: Array) -> None:
+    by_input = np.ascontiguousarray(weight.T)
+    for row in range(len(x)):
+        for c in range(out.shape[1]):
+            out[row, c] = bias[c] if len(bias) else _ZERO
+        for column in range(x.shape[1]):
+            value = x[row, column]
+            if value != 0:
+                for c in range(out.shape[1]):
+                    out[row, c] += value * by_input[column, c]
+
+
+@kernel()
+def _thin_weight_gradient(x: Array, grad: Array, out: Array) -> None:
+    by_input = np.zeros((x.shape[1], grad.shape[1]), np.float32)
+    for row in range(len(x)):
+        for column in range(x.shape[1]):
+            value = x[row, column]
+            if value != 0:
+                for c in range(grad.shape[1]):
+                    by_input[column, c] += value * grad[row, c]
+    for c in range(len(out)):
+        for column in range(x.shape[1]):
+            out[c, column] = by_input[column, c]
+
+
 @kernel(parallel=True)
 def _forward(x: Array, rows: int, weight: Array, bias: Array, relu: bool, threads: int) -> Array:
     out = np.empty((rows, len(weight)), np.float32)
@@ -60,6 +95,9 @@ def _forward(x: Array, rows: int, weight: Array, bias: Array, relu: bool, thread
     for thread in prange(threads):
         start, stop = _share(rows, thread, threads)
         part = out[start:stop]
+        if _is_thin(x[start:stop], weight) and not relu:
+            _thin_product(x[start:stop], weight, bias, part)
+            continue
         np.dot(x[start:stop], weight.T, part)
         for row in range(len(part)):
             for c in range(len(bias)):
@@ -80,7 +118,10 @@ def _backward(
     for thread in prange(threads):
         start, stop = _share(rows, thread, threads)
         part = grad[start:stop]
-        np.dot(part.T, x[start:stop], weight_parts[thread])
+        if _is_thin(x[start:stop], weight):
+            _thin_weight_gradient(x[start:stop], part, weight_parts[thread])
+        else:
+            np.dot(part.T, x[start:stop], weight_parts[thread])
         for row in range(len(part)):
             for c in range(len(grad_bias)):
                 bias_parts[thread, c] += part[row, c]

@@ -9,8 +9,9 @@ from numba import prange
 from road_graphs.arrays import Array
 from road_graphs.jit import kernel
 
-_ZERO, _ONE = np.float32(0), np.float32(1)
+_ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
 _ROWS_PER_BLOCK = 32
+_FACTORS_PER_LOGARITHM = 1000  # Each is at most 2, so their product fits a float64.
 
 
 @kernel()
@@ -41,22 +42,25 @@ def belief_gradient(
         part = logits[start : start + _ROWS_PER_BLOCK]
         beliefs, masses = np.empty_like(part), np.empty_like(part)
         for row in range(len(part)):
-            wanted, fit, product = targets[y[start + row]], 0.0, 1.0
+            wanted, fit = targets[y[start + row]], _ZERO
+            for s in range(sets):  # Apart from the rest, which vectorises.
+                beliefs[row, s] = np.exp(-abs(part[row, s]))
+            for first in range(0, sets, _FACTORS_PER_LOGARITHM):
+                product, smalls = 1.0, beliefs[row, first : first + _FACTORS_PER_LOGARITHM]
+                for s in range(len(smalls)):
+                    product *= 1.0 + smalls[s]
+                fit += np.float32(np.log(product))
             for s in range(sets):
-                z = part[row, s]
-                small = np.exp(-abs(z))
+                z, small = part[row, s], beliefs[row, s]
                 beliefs[row, s] = (_ONE if z > _ZERO else small) / (_ONE + small)
-                fit += max(z, _ZERO) - z * wanted[s]
-                product *= 1.0 + small  # One logarithm of a product is cheaper than a sum of logarithms.
-                if product > 1e300:
-                    fit, product = fit + np.log(product), 1.0
-            losses[block] += shares[start + row] * (fit + np.log(product))
+                fit += (z if z > _ZERO else _ZERO) - z * wanted[s]
+            losses[block] += shares[start + row] * fit
         np.dot(beliefs, moebius, masses)
         for row in range(len(part)):
             excess, negative = -_ONE, _ZERO
             for s in range(sets):
                 excess += masses[row, s]
-                negative += min(masses[row, s], _ZERO)
+                negative += (masses[row, s] - abs(masses[row, s])) * _HALF
             slope = beta if excess > 0 else -beta if absolute and excess < 0 else 0.0
             losses[block] += shares[start + row] * (slope * excess - alpha * negative)
             for s in range(sets):  # The masses give way to their gradient.
