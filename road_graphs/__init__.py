@@ -25,7 +25,7 @@ _MODULE_OF = {
     "build_graphs": "workflows.building",
     "classification_metrics": "evaluation.metrics",
     "detection_metrics": "evaluation.metrics",
-    "evaluate": "workflows.training",
+    "evaluate": "workflows.evaluating",
     "ingest": "sources.ingest",
     "load_graphs": "graphs.dataset",
     "load_run": "driving.runs",
@@ -63,10 +63,10 @@ if TYPE_CHECKING:
     from road_graphs.storage.tracks import IngestOptions as IngestOptions
     from road_graphs.workflows.benchmarking import benchmark as benchmark
     from road_graphs.workflows.building import build_graphs as build_graphs
+    from road_graphs.workflows.evaluating import evaluate as evaluate
     from road_graphs.workflows.predicting import predict as predict
     from road_graphs.workflows.recipes import run_recipe as run_recipe
     from road_graphs.workflows.sweeps import sweep as sweep
-    from road_graphs.workflows.training import evaluate as evaluate
     from road_graphs.workflows.training import train as train
 else:
 

@@ -1,15 +1,11 @@
 """Progress bars on standard error, shown only on a terminal."""
 
 import multiprocessing
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-
-def is_first_rank() -> bool:
-    """False only in the extra processes that `torchrun` starts."""
-    return os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
+from road_graphs.ranks import is_first_rank
 
 
 @contextmanager

@@ -29,7 +29,9 @@ class Format(StrEnum):
 
 def synth(
     dataset: Annotated[SyntheticDataset, Option(case_sensitive=False, help="The format to write.")],
-    out: Annotated[Path | None, Option(metavar="DIR", help="[default: the workspace's raw/<dataset>]")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The folder to write.  [default: the workspace's raw/<dataset>]")
+    ] = None,
     scale: Annotated[float, Option(help="1 is the real dataset's size; at most 10.")] = 1.0,
     seed: Annotated[int, Option(help="The same seed gives the same files.")] = 0,
     data: shared.Data = None,
@@ -68,14 +70,20 @@ def build_graphs(
     dataset: shared.Dataset,
     source: shared.Source = None,
     window: Annotated[int | None, Option(help="Frames in a graph.  [default: 4 for ROAD, otherwise 3]")] = None,
-    stride: Annotated[int | None, Option(help="Frames between windows' starts.  [default: 4, otherwise 1]")] = None,
-    step: Annotated[int | None, Option(help="Frames between a window's frames.  [default: 5, otherwise 1]")] = None,
+    stride: Annotated[
+        int | None, Option(help="Frames between windows' starts.  [default: 4 for ROAD, otherwise 1]")
+    ] = None,
+    step: Annotated[
+        int | None, Option(help="Frames between a window's frames.  [default: 5 for ROAD, otherwise 1]")
+    ] = None,
     view: Annotated[
-        View | None, Option(case_sensitive=False, help="nuScenes: 3D boxes, or the front camera's.")
+        View | None, Option(case_sensitive=False, help="nuScenes: 3D boxes, or the front camera's.  [default: ego]")
     ] = None,
     fold: Annotated[str | None, Option(metavar="1|2|3|paper", help="ROAD: the split.  [default: 1]")] = None,
     format: Annotated[Format, Option(case_sensitive=False, help="The shards' format.")] = Format.parquet,
-    out: Annotated[Path | None, Option(metavar="DIR", help="[default: in the workspace's graphs/]")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The folder to write.  [default: in the workspace's graphs/]")
+    ] = None,
     detections: shared.Detections = None,
     min_score: shared.MinScore = None,
     class_map: shared.ClassMap = None,
@@ -108,12 +116,14 @@ def build_graphs(
 
 
 def inspect(
-    path: Annotated[Path, Argument(help="A folder of tracks, graphs, a run or results; or a workspace.")],
+    path: Annotated[
+        Path, Argument(metavar="PATH", help="A folder of tracks, graphs, a run or results; or a workspace.")
+    ],
     json: Annotated[bool, Option("--json", help="Print its manifest.")] = False,
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Graphs: draw one window to a .png, .pdf or .svg.")
     ] = None,
-    split: Annotated[str, Option(help="The split of the window to draw.")] = "test",
+    split: Annotated[str, Option(metavar="train|val|test", help="The split of the window to draw.")] = "test",
     index: Annotated[int, Option(help="Its place in that split, from 0.")] = 0,
     data: shared.Data = None,
 ) -> None:

@@ -1,5 +1,6 @@
 """The `rsg` command: its subcommands, logging and exit status."""
 
+import io
 import logging
 import sys
 from concurrent.futures import BrokenExecutor
@@ -46,6 +47,8 @@ for _command in (
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # Not every terminal can show ±, or a user's class names.
     logger = logging.getLogger("road_graphs")
     logger.handlers = [logging.StreamHandler()]
     logger.setLevel(logging.INFO)

@@ -36,20 +36,30 @@ class Selection(StrEnum):
 
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A folder written by `rsg train`.")]
 ConfigFile = Annotated[Path | None, Option(metavar="FILE", help="TOML settings that replace the preset's.")]
-Out = Annotated[Path | None, Option(metavar="DIR", help="[default: in the workspace's runs/]")]
+Out = Annotated[Path | None, Option(metavar="DIR", help="The folder to write.  [default: in the workspace's runs/]")]
 
 
 def train(
-    setting: Annotated[Setting, Option(case_sensitive=False, help="cross trains on ROAD and meets nuScenes.")],
+    setting: Annotated[
+        Setting,
+        Option(
+            case_sensitive=False,
+            help="The data. cross trains on ROAD and tests on nuScenes too; custom takes --graphs.",
+        ),
+    ],
     graphs: Annotated[Path | None, Option(metavar="DIR", help="The build to train on.  [default: the latest]")] = None,
     ood_graphs: Annotated[Path | None, Option(metavar="DIR", help="A build whose test agents are all novel.")] = None,
-    model: Annotated[Model | None, Option(case_sensitive=False, help="[default: rsgnn]")] = None,
-    preset: Annotated[Preset, Option(case_sensitive=False, help="paper is Tables 4 and 5.")] = Preset.default,
+    model: Annotated[
+        Model | None, Option(case_sensitive=False, help="A belief head or a softmax head.  [default: rsgnn]")
+    ] = None,
+    preset: Annotated[
+        Preset, Option(case_sensitive=False, help="Our settings, or those of the paper's Tables 4 and 5.")
+    ] = Preset.default,
     config: ConfigFile = None,
     ood_classes: Annotated[
         str | None, Option(metavar="NAME,...", help="Classes to hold out; '' for none.  [default: the paper's]")
     ] = None,
-    epochs: Annotated[int | None, Option(help="[default: the preset's]")] = None,
+    epochs: Annotated[int | None, Option(help="Passes over the training windows.  [default: the preset's]")] = None,
     false_alarm_rate: Annotated[float | None, Option(help="The gate's rate on known agents.  [default: 0.05]")] = None,
     seed: Annotated[int, Option(help="The seed, or the first of --seeds.")] = 0,
     seeds: Annotated[int | None, Option(help="Train this many seeds, and report their spread.")] = None,
@@ -62,10 +72,13 @@ def train(
     workers: shared.Workers = None,
     scheduler: shared.Scheduler = None,
 ) -> None:
-    """Train, calibrate and evaluate a model, building graphs first if needed."""
+    """Train, calibrate and evaluate a model.
+
+    Builds the graphs first if needed, and reuses an identical finished run.
+    """
     from road_graphs.cli.summaries import metrics_summary
     from road_graphs.executors import executor_for
-    from road_graphs.progress import is_first_rank
+    from road_graphs.ranks import is_first_rank
 
     options: dict[str, Any] = {
         "graphs": graphs,
@@ -100,7 +113,10 @@ def evaluate(
     device: shared.Device = None,
     data: shared.Data = None,
 ) -> None:
-    """Score a stored run again, and print its rows of Tables 6 and 7."""
+    """Score a stored run again.
+
+    Prints its rows of Tables 6 and 7, and leaves the run as it is.
+    """
     from road_graphs.cli.summaries import metrics_summary
     from road_graphs.storage.workspace import Workspace
 
@@ -132,7 +148,10 @@ def predict(
     workers: shared.Workers = None,
     scheduler: shared.Scheduler = None,
 ) -> None:
-    """Score every agent and frame of new data, and rank its tracks by novelty."""
+    """Score new data, and rank its tracks by novelty.
+
+    Writes a row for every agent and frame, each scored from past frames only.
+    """
     from road_graphs.cli.summaries import tallies
     from road_graphs.evaluation.rendering import Table, printable
     from road_graphs.executors import executor_for
@@ -180,16 +199,20 @@ def benchmark(
     config: ConfigFile = None,
     epochs: Annotated[int | None, Option(help="The most epochs for each network.")] = None,
     select: Annotated[
-        Selection, Option(help="ood-val tunes on held-out labels of validation nodes, as the paper did.")
+        Selection,
+        Option(case_sensitive=False, help="ood-val tunes on held-out labels of validation nodes, as the paper did."),
     ] = Selection.known_val,
-    trials: Annotated[int, Option(min=1, help="Optuna trials for --select ood-val.")] = 20,
+    trials: Annotated[int, Option(min=1, metavar="N", help="Optuna trials for --select ood-val.")] = 20,
     device: shared.Device = None,
     out: Out = None,
     data: shared.Data = None,
     workers: shared.Workers = None,
     scheduler: shared.Scheduler = None,
 ) -> None:
-    """Run RS-GNN and its baselines on node-classification benchmarks (Tables 1 and 2)."""
+    """Run the node-classification benchmarks.
+
+    RS-GNN and its baselines, as in Tables 1 and 2. Missing datasets are downloaded.
+    """
     from road_graphs.executors import executor_for
 
     results = road_graphs.benchmark(

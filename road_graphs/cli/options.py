@@ -22,10 +22,10 @@ Dataset = Annotated[DatasetName, Option(case_sensitive=False, help="The format o
 Data = Annotated[
     Path | None, Option(envvar="RSG_DATA", metavar="DIR", help="The workspace.  [default: ./data]", show_envvar=True)
 ]
-Source = Annotated[Path | None, Option(help="Raw data kept outside the workspace's raw/<dataset>.")]
-Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N.  [default: cuda if there is one]")]
+Source = Annotated[Path | None, Option(metavar="PATH", help="Raw data kept outside the workspace's raw/<dataset>.")]
+Device = Annotated[str | None, Option(metavar="NAME", help="cpu, cuda or cuda:N.  [default: cuda if there is one]")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster, not on local cores.")]
-Workers = Annotated[int | None, Option(min=1, help="Local processes.  [default: one for each core]")]
+Workers = Annotated[int | None, Option(min=1, metavar="N", help="Local processes.  [default: one for each core]")]
 Detections = Annotated[
     Path | None, Option(metavar="FILE", help="nuScenes: read this detection or tracking submission's boxes.")
 ]

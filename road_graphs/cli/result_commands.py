@@ -11,7 +11,10 @@ from road_graphs.cli import options as shared
 
 
 def demo(data: shared.Data = None) -> None:
-    """Synthesise data, build graphs, train, and print Tables 6 and 7."""
+    """Run everything on synthetic data.
+
+    Synthesises ROAD and nuScenes files, builds graphs, trains, prints Tables 6 and 7 and writes a report.
+    """
     from road_graphs.workflows.demo import run_demo
 
     results, page = run_demo(data)
@@ -20,8 +23,10 @@ def demo(data: shared.Data = None) -> None:
 
 
 def run(
-    recipe: Annotated[Path, Argument(metavar="RECIPE.toml", help="See pipelines/.")],
-    out: Annotated[Path | None, Option(metavar="DIR", help="[default: runs/<recipe> in the workspace]")] = None,
+    recipe: Annotated[
+        Path, Argument(metavar="RECIPE.toml", help="A recipe, such as those in the project's pipelines/.")
+    ],
+    out: Annotated[Path | None, Option(metavar="DIR", help="The results' folder.  [default: runs/<recipe>]")] = None,
     device: shared.Device = None,
     data: shared.Data = None,
     workers: shared.Workers = None,
@@ -35,9 +40,11 @@ def run(
 
 
 def regress(
-    results: Annotated[Path, Argument(help="A folder written by `rsg run` or `rsg train --seeds`.")],
+    results: Annotated[Path, Argument(metavar="RESULTS", help="A folder written by `rsg run` or `rsg train --seeds`.")],
     expected: Annotated[Path, Option(metavar="FILE", help="The expected values; see eval/expected/.")],
-    junit: Annotated[Path | None, Option(metavar="FILE", help="[default: RESULTS/junit.xml]")] = None,
+    junit: Annotated[
+        Path | None, Option(metavar="FILE", help="The JUnit report.  [default: RESULTS/junit.xml]")
+    ] = None,
     update: Annotated[bool, Option("--update", help="Rewrite the expected values from these results.")] = False,
     data: shared.Data = None,
 ) -> None:
@@ -59,12 +66,17 @@ def regress(
 
 def report(
     inputs: Annotated[list[Path], Argument(metavar="RUN_OR_RESULTS...", help="Folders of runs or results.")],
-    out: Annotated[Path | None, Option(metavar="FILE.html", help="[default: report.html in the first folder]")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE.html", help="The page.  [default: report.html in the first folder]")
+    ] = None,
     figures: Annotated[Path | None, Option(metavar="DIR", help="Also save each figure here.")] = None,
     figure_format: Annotated[str, Option(metavar="png|pdf", help="The saved figures' format.")] = "png",
     data: shared.Data = None,
 ) -> None:
-    """Write one self-contained HTML page: tables, figures and a scene viewer."""
+    """Write an HTML report.
+
+    One self-contained page, with the tables, the figures and a scene viewer.
+    """
     from road_graphs.storage.workspace import Workspace
 
     folders = [Workspace(data).find_run(folder) for folder in inputs]

@@ -11,7 +11,6 @@ from torch import Tensor
 from road_graphs.arrays import Array
 from road_graphs.belief.discounting import Discount
 from road_graphs.detectors.conformal import conformal_threshold
-from road_graphs.driving.predictions import scored_shards
 from road_graphs.driving.scorer import Scorer
 from road_graphs.driving.specs import Calibration
 from road_graphs.driving.subsets import Subset
@@ -38,7 +37,8 @@ class Unseen(NamedTuple):
 
 def unseen_nodes(scorer: Scorer, subset: Subset, head_position: Array) -> Iterator[Unseen]:
     """`head_position` maps a label to its place in the head, or to -1 if it is held out."""
-    for nodes, _, outputs in scored_shards(scorer, subset, lambda nodes: head_position[nodes.label] >= 0):
+    for nodes, topology in subset.scoring_windows(scorer.config.causal):
+        outputs = scorer.outputs(nodes, topology, head_position[nodes.label] >= 0, scorer.config.causal)
         if len(outputs.rows):
             y, sequences = head_position[nodes.label[outputs.rows]], len(np.unique(nodes.sequence[outputs.rows]))
             yield Unseen(scorer, outputs.logits, outputs.novelty, y, sequences)

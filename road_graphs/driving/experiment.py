@@ -1,7 +1,5 @@
 """Carrying out a plan: fit, score the test data, and measure."""
 
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,16 +8,15 @@ import safetensors.torch
 import torch
 
 from road_graphs.driving.fitting import Fitter
-from road_graphs.driving.matching import by_name, zero_padded
-from road_graphs.driving.predictions import prediction_rows, scored_shards
+from road_graphs.driving.predictions import prediction_rows
 from road_graphs.driving.runs import MODEL_FILE, RunManifest, run_fingerprint
+from road_graphs.driving.scored_sets import ScoredSet, scored_sets
 from road_graphs.driving.scorer import Scorer
-from road_graphs.driving.settings import describe, open_build, subsets_of
+from road_graphs.driving.settings import describe, subsets_of
 from road_graphs.driving.specs import Plan
 from road_graphs.driving.subsets import Subset
 from road_graphs.errors import RsgError, listing
 from road_graphs.evaluation.measure import write_evaluation
-from road_graphs.graphs.nodes import Nodes
 from road_graphs.storage.provenance import provenance
 from road_graphs.training.history import Epoch
 from road_graphs.training.trainer import Job
@@ -27,8 +24,7 @@ from road_graphs.training.trainer import Job
 
 def fit_plan(plan: Plan, job: Job) -> tuple[Scorer, list[Epoch]]:
     train, val, _ = subsets_of(plan)
-    fitter = Fitter(train.graphs.manifest.class_names, plan.ood_classes, plan.feature_names, plan.config)
-    return fitter.fit(train, val, job)
+    return Fitter.of(plan, train.graphs).fit(train, val, job)
 
 
 def write_run(folder: Path, plan: Plan, scorer: Scorer, history: list[Epoch]) -> RunManifest:
@@ -46,24 +42,19 @@ def write_run(folder: Path, plan: Plan, scorer: Scorer, history: list[Epoch]) ->
 
 def score_test_data(scorer: Scorer, plan: Plan, test: Subset) -> pa.Table:
     """A row for each scored, labelled node of `test` and of the other dataset's test split."""
-    matched = partial(by_name, needed=plan.feature_names)
-    known = [name for name in scorer.spec.class_names if name not in plan.ood_classes]
-    tables = _labelled_rows(scorer, test, matched, known, is_foreign=False)
-    if plan.ood_graphs is not None:
-        other = Subset.of_splits(open_build(plan.ood_graphs), "test")
-        adapt = partial(zero_padded, needed=plan.feature_names) if plan.zero_padded else matched
-        tables += _labelled_rows(scorer, other, adapt, [], is_foreign=True)
+    tables = [table for scored in scored_sets(plan, test) for table in _labelled_rows(scorer, scored)]
     if not any(map(len, tables)):
         raise RsgError(f"The test sequences {listing(sorted(test.sequences))} have no labelled agent. Label some.")
     return pa.concat_tables(tables, promote_options="default")
 
 
-def _labelled_rows(
-    scorer: Scorer, subset: Subset, adapt: Callable[[Nodes], Nodes], known: list[str], is_foreign: bool
-) -> list[pa.Table]:
+def _labelled_rows(scorer: Scorer, scored: ScoredSet) -> list[pa.Table]:
+    subset, is_foreign, causal = scored.subset, scored.is_foreign, scorer.config.causal
+    known = set() if is_foreign else set(scorer.spec.class_names) - set(scored.plan.ood_classes)
     manifest, tables = subset.graphs.manifest, []
     is_unknown = np.array([name not in known for name in manifest.class_names], bool)
-    for nodes, topology, outputs in scored_shards(scorer, subset, lambda nodes: nodes.label >= 0, adapt):
+    for nodes, topology in subset.scoring_windows(causal):
+        outputs = scorer.outputs(scored.matched(nodes), topology, nodes.label >= 0, causal)
         extra = {
             "dataset": pa.repeat(manifest.dataset, len(outputs.rows)),
             "is_foreign": pa.repeat(is_foreign, len(outputs.rows)),

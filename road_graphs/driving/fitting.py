@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -12,10 +13,11 @@ from road_graphs.driving.batching import Prepared, TrainingBatches, output_nodes
 from road_graphs.driving.calibration import calibrate, unseen_nodes
 from road_graphs.driving.features import Input, engineered_inputs, input_matrix, raw_inputs
 from road_graphs.driving.scorer import Scorer
-from road_graphs.driving.specs import ModelSpec
+from road_graphs.driving.specs import ModelSpec, Plan
 from road_graphs.driving.subsets import Subset
 from road_graphs.errors import RsgError
 from road_graphs.graphs.nodes import Nodes
+from road_graphs.graphs.shards import Graphs
 from road_graphs.graphs.topology import Topology
 from road_graphs.nn.heads import BeliefHead
 from road_graphs.training.config import Config
@@ -42,6 +44,10 @@ class Fitter:
         self.head_position = np.array([*positions, -1])
         """By label, with a last entry for the label -1."""
 
+    @classmethod
+    def of(cls, plan: Plan, graphs: Graphs) -> "Fitter":
+        return cls(graphs.manifest.class_names, plan.ood_classes, plan.feature_names, plan.config)
+
     def fit(self, train: Subset, val: Subset, job: Job) -> tuple[Scorer, list[Epoch]]:
         config = self.config
         train, val = train.without_classes(self.removed), val.without_classes(self.removed)
@@ -67,12 +73,13 @@ class Fitter:
         return replace(scorer, spec=spec), history
 
     def batches(self, train: Subset, inputs: Sequence[Input], jitter: Array | None = None) -> TrainingBatches:
-        def prepare(nodes: Nodes, topology: Topology) -> Prepared:
-            y = self.head_position[nodes.label]
-            is_output = output_nodes(nodes, topology, y >= 0, self.config.causal)
-            return Prepared(input_matrix(inputs, nodes), y, topology, is_output)
+        return TrainingBatches(train, partial(self.prepared, inputs), len(self.head_classes), self.config, jitter)
 
-        return TrainingBatches(train, prepare, len(self.head_classes), self.config, jitter)
+    def prepared(self, inputs: Sequence[Input], nodes: Nodes, topology: Topology) -> Prepared:
+        """With the labelled agents of known classes as outputs."""
+        y = self.head_position[nodes.label]
+        is_output = output_nodes(nodes, topology, y >= 0, self.config.causal)
+        return Prepared(input_matrix(inputs, nodes), y, topology, is_output)
 
     def _uncalibrated(self, train: Subset, job: Job) -> tuple[Scorer, list[Epoch]]:
         config = self.config

@@ -1,6 +1,6 @@
 """Scored nodes as the rows of `predictions.parquet`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from itertools import compress
 
 import numpy as np
@@ -8,31 +8,12 @@ import pyarrow as pa
 
 from road_graphs.arrays import Array
 from road_graphs.driving.predictions_format import FEATURE_PREFIX, LARGEST_MASSES, SET_SEPARATOR
-from road_graphs.driving.scorer import Outputs, Scorer, causal_topology
-from road_graphs.driving.subsets import Subset
+from road_graphs.driving.scorer import Outputs, Scorer
 from road_graphs.graphs.nodes import Nodes
 from road_graphs.graphs.shards import window_numbers
 from road_graphs.graphs.topology import Topology
 from road_graphs.nn.heads import BeliefHead
 from road_graphs.storage.columns import named
-
-
-def scoring_windows(subset: Subset, causal: bool) -> Iterator[tuple[Nodes, Topology]]:
-    """Each shard's graphs by the scoring rule: the window that ends at every frame, or the stored windows."""
-    if causal:
-        return ((nodes, causal_topology(nodes, subset.graphs.windowing)) for nodes in subset.node_tables())
-    return map(subset.windows, subset.shards)
-
-
-def scored_shards(
-    scorer: Scorer,
-    subset: Subset,
-    wanted_rows: Callable[[Nodes], Array],
-    adapt: Callable[[Nodes], Nodes] = lambda nodes: nodes,
-) -> Iterator[tuple[Nodes, Topology, Outputs]]:
-    causal = scorer.config.causal
-    for nodes, topology in scoring_windows(subset, causal):
-        yield nodes, topology, scorer.outputs(adapt(nodes), topology, wanted_rows(nodes), causal)
 
 
 def prediction_rows(scorer: Scorer, nodes: Nodes, topology: Topology, outputs: Outputs) -> pa.Table:

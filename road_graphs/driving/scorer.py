@@ -16,11 +16,9 @@ from road_graphs.driving.batching import Prepared, WindowBank, output_nodes
 from road_graphs.driving.features import input_matrix
 from road_graphs.driving.specs import Calibration, ModelSpec
 from road_graphs.graphs.nodes import Nodes
-from road_graphs.graphs.topology import Topology, connect
-from road_graphs.graphs.windows import Windowing, windows_ending_at
-from road_graphs.jit import kernel_threads
+from road_graphs.graphs.topology import Topology
 from road_graphs.nn.batches import Batch
-from road_graphs.nn.compiled import CompiledNetwork, can_compile
+from road_graphs.nn.inference import Inference
 from road_graphs.nn.network import Network
 from road_graphs.training.config import Config
 
@@ -42,11 +40,6 @@ class Assessment(NamedTuple):
     ood_score: Array
 
 
-def causal_topology(nodes: Nodes, windowing: Windowing) -> Topology:
-    """For every frame, the window that ends there."""
-    return connect(nodes, windows_ending_at(nodes, np.arange(len(nodes.frame_keys)), windowing), windowing.step)
-
-
 @dataclass(frozen=True)
 class Scorer:
     spec: ModelSpec
@@ -54,15 +47,11 @@ class Scorer:
     network: Network
 
     @cached_property
-    def _compiled(self) -> CompiledNetwork | None:
-        return CompiledNetwork(self.network) if can_compile(self.network) else None
+    def _inference(self) -> Inference:
+        return Inference(self.network)
 
     def logits(self, batches: Iterable[Batch]) -> Tensor:
-        if self._compiled is None:
-            with torch.inference_mode():
-                return torch.cat([self.network.logits(batch.to(self.network.device)).cpu() for batch in batches])
-        with kernel_threads() as threads:
-            return torch.from_numpy(np.concatenate([self._compiled.logits(batch, threads) for batch in batches]))
+        return torch.cat([logits for _, logits in self._inference(batches)])
 
     def outputs(self, nodes: Nodes, topology: Topology, wanted_rows: Array, causal: bool) -> Outputs:
         x = input_matrix(self.spec.inputs, nodes)

@@ -10,7 +10,12 @@ from road_graphs.graphs.nodes import Nodes
 from road_graphs.graphs.options import ShardInfo
 from road_graphs.graphs.shards import Graphs
 from road_graphs.graphs.topology import Topology, connect
-from road_graphs.graphs.windows import windows_ending_at
+from road_graphs.graphs.windows import Windowing, windows_ending_at
+
+
+def causal_topology(nodes: Nodes, windowing: Windowing) -> Topology:
+    """For every frame, the window that ends there."""
+    return connect(nodes, windows_ending_at(nodes, np.arange(len(nodes.frame_keys)), windowing), windowing.step)
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,12 @@ class Subset:
         last_frames = lookup(nodes.frame_keys, stored.frame_keys[stored.frame_index[topology.last_rows]])
         windowing = self.graphs.windowing
         return nodes, connect(nodes, windows_ending_at(nodes, last_frames[last_frames >= 0], windowing), windowing.step)
+
+    def scoring_windows(self, causal: bool) -> Iterator[tuple[Nodes, Topology]]:
+        """Each shard's graphs by the scoring rule: the window that ends at every frame, or the stored windows."""
+        if causal:
+            return ((nodes, causal_topology(nodes, self.graphs.windowing)) for nodes in self.node_tables())
+        return map(self.windows, self.shards)
 
     def _filtered(self, nodes: Nodes) -> Nodes:
         is_removed = np.array([*(name in self.removed_classes for name in nodes.class_names), False])

@@ -41,10 +41,10 @@ class CompiledNetwork:
         self._weights = _Arrays(network, as_array)
         self._scoring = [layer.kernel_options(False, True, 0.0) for layer in network.encoder.convolutions]
 
-    def logits(self, batch: Batch, threads: int) -> Array:
-        """As in evaluation mode."""
-        logits: Array = self._forward(batch, self._scoring, threads)[0][-1]
-        return logits
+    def outputs(self, batch: Batch, threads: int) -> tuple[Array, Array]:
+        """The embeddings and the logits, as in evaluation mode."""
+        values, traces = self._forward(batch, self._scoring, threads)
+        return traces[-1].out, values[-1]
 
     def _forward(self, batch: Batch, options: list[Options], threads: int) -> tuple[list[Any], list[Trace]]:
         """The input and then each layer's output, up to the logits; and the graph layers' traces."""

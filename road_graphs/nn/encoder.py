@@ -18,12 +18,12 @@ class Encoder(nn.Module):
             FusedGATv2Conv(features, head_size, heads, residual=skip),
             FusedGATv2Conv(heads * head_size, hidden, residual=skip),
         ]
-        self.layers = nn.ModuleList(self.convolutions)
+        self.layers = nn.ModuleList(self.convolutions)  # Registers them, but forgets their type.
         self.dropouts = (dropout, 0.0)
         self.widths = (heads * head_size, hidden)
 
     def layer(self, index: int, x: Features, adjacency: Adjacency) -> Tensor:
-        out: Tensor = self.layers[index](x, adjacency, relu=True, output_dropout=self.dropouts[index])
+        out: Tensor = self.convolutions[index](x, adjacency, relu=True, output_dropout=self.dropouts[index])
         return out
 
     def forward(self, x: Features, adjacencies: Sequence[Adjacency]) -> list[Tensor]:

@@ -7,6 +7,7 @@ import torch
 import torch.distributed as dist
 
 from road_graphs.errors import RsgError
+from road_graphs.ranks import is_one_of_several
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -23,7 +24,7 @@ def choose_device(name: str | None) -> torch.device:
                 f"This torch sees {torch.cuda.device_count()} CUDA devices, so not {name}. Use --device cpu."
             )
         torch.cuda.set_device(device)
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
+    if is_one_of_several() and not dist.is_initialized():
         dist.init_process_group("nccl" if kind == "cuda" else "gloo")
         atexit.register(dist.destroy_process_group)
     return device

@@ -1,7 +1,8 @@
 """From a configuration to a trained network: warm-up, the focal-set budget, then the main training."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import tee
 
 import numpy as np
 import torch
@@ -10,8 +11,10 @@ from msgspec.structs import replace
 from road_graphs.belief.budgets import confusion_budget, overlap_budget, power_set
 from road_graphs.belief.focal_sets import ClassSet
 from road_graphs.belief.loss import BeliefLoss
+from road_graphs.nn.batches import Batch
 from road_graphs.nn.encoder import Encoder
 from road_graphs.nn.heads import BeliefHead, Head, SoftmaxHead
+from road_graphs.nn.inference import Inference
 from road_graphs.nn.network import Network
 from road_graphs.training.config import Config
 from road_graphs.training.devices import rank_and_world
@@ -58,22 +61,23 @@ def _larger_sets(encoder: Encoder, batches: Batches, classes: int, config: Confi
     with job.seeded("head"):
         warm = Network(encoder, make_head(replace(config, model="vanilla"), classes))
     fit(warm, batches, replace(config, epochs=config.warmup_epochs, min_steps=0, cosine_decay=False), job)
-    seen, embeddings, labels = 0, [], []
-    with torch.no_grad():
-        for batch in batches.epoch(np.random.default_rng(job.seed_for("budget"))):
-            on_device = batch.to(job.device)
-            embeddings.append(encoder(on_device.x, on_device.adjacencies)[-1])
-            labels.append(batch.y)
-            if (seen := seen + len(batch.y)) >= _NODES_FOR_BUDGET:
-                break
-        z, y = torch.cat(embeddings), torch.cat(labels).cpu().numpy()
-        predicted = warm.head(z).argmax(dim=1).cpu().numpy()
+    sample, labels = tee(_first_nodes(batches.epoch(np.random.default_rng(job.seed_for("budget")))))
+    found = [(*outputs, batch.y.cpu()) for outputs, batch in zip(Inference(warm)(sample), labels, strict=True)]
+    z, logits, y = (torch.cat(parts).numpy() for parts in zip(*found, strict=True))
     budget = (config.focal_budget, config.max_set_size)
     if config.focal_sets == "confusion":
-        confusion = np.bincount(y * classes + predicted, minlength=classes**2).reshape(classes, classes)
+        confusion = np.bincount(y * classes + logits.argmax(axis=1), minlength=classes**2).reshape(classes, classes)
         chosen = [confusion_budget(confusion, *budget)]
     else:
-        chosen = [overlap_budget(z.cpu().numpy(), y, classes, *budget, job.seed_for("t-SNE"))]
+        chosen = [overlap_budget(z, y, classes, *budget, job.seed_for("t-SNE"))]
     if rank_and_world()[1] > 1:  # Each rank saw other nodes, but all must build the same head.
         torch.distributed.broadcast_object_list(chosen)
     return chosen[0]
+
+
+def _first_nodes(batches: Iterable[Batch]) -> Iterator[Batch]:
+    seen = 0
+    for batch in batches:
+        yield batch
+        if (seen := seen + len(batch.y)) >= _NODES_FOR_BUDGET:
+            return

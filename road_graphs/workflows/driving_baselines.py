@@ -1,20 +1,21 @@
 """The baseline detectors on a run's driving graphs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 import numpy as np
 from msgspec.structs import replace
 
+from road_graphs.arrays import offsets
 from road_graphs.benchmarks.protocol import Truth
 from road_graphs.detectors.interface import Backbones
 from road_graphs.detectors.registry import BASELINES, METHODS, method_names
 from road_graphs.driving.batching import Prepared, WindowBank, output_nodes
 from road_graphs.driving.features import input_matrix
 from road_graphs.driving.fitting import Fitter
-from road_graphs.driving.matching import by_name, zero_padded
-from road_graphs.driving.predictions import scoring_windows
 from road_graphs.driving.runs import Run
-from road_graphs.driving.settings import open_build, subsets_of
+from road_graphs.driving.scored_sets import ScoredSet, scored_sets
+from road_graphs.driving.settings import subsets_of
 from road_graphs.driving.subsets import Subset
 from road_graphs.errors import RsgError
 from road_graphs.evaluation.rendering import Table, number
@@ -48,23 +49,23 @@ def _as_one_graph(run: Run) -> tuple[NodeTask, Truth]:
     """All splits' windows side by side. No edge joins two windows, so nothing passes between splits."""
     plan, inputs = run.manifest.plan, run.manifest.model.inputs
     train, val, test = subsets_of(plan)
-    fitter = Fitter(train.graphs.manifest.class_names, plan.ood_classes, plan.feature_names, plan.config)
-    roles = [
-        (part.without_classes(fitter.removed).sample(_SHARDS_PER_SPLIT), role) for role, part in enumerate((train, val))
-    ]
-    roles.append((test, 2))
-    if plan.ood_graphs is not None:
-        roles.append((Subset.of_splits(open_build(plan.ood_graphs), "test"), 3))
-    shards, role_of_output = [], []
-    for subset, role in roles:
-        for nodes, topology in scoring_windows(subset, causal=role > 0 and plan.config.causal):
-            y = np.full(len(nodes), -1) if role == 3 else fitter.head_position[nodes.label]
-            is_output = output_nodes(nodes, topology, (y if role < 2 else nodes.label) >= 0, plan.config.causal)
-            adapt = zero_padded if role == 3 and plan.zero_padded else by_name
-            shards.append(Prepared(input_matrix(inputs, adapt(nodes, plan.feature_names)), y, topology, is_output))
-            role_of_output.append(np.full(is_output.sum(), min(role, 2)))
-    bank, roles_found = WindowBank(shards, plan.config.edges), np.concatenate(role_of_output)
-    known, unseen, scored = (Labelled(bank.outputs[roles_found == r], bank.y[roles_found == r]) for r in range(3))
+    fitter, causal = Fitter.of(plan, train.graphs), plan.config.causal
+
+    def for_fitting(subset: Subset, causal_windows: bool) -> list[Prepared]:
+        sample = subset.without_classes(fitter.removed).sample(_SHARDS_PER_SPLIT)
+        return [fitter.prepared(inputs, *shard) for shard in sample.scoring_windows(causal_windows)]
+
+    def for_testing(scored: ScoredSet) -> Iterator[Prepared]:
+        for nodes, topology in scored.subset.scoring_windows(causal):
+            y = np.full(len(nodes), -1) if scored.is_foreign else fitter.head_position[nodes.label]
+            is_output = output_nodes(nodes, topology, nodes.label >= 0, causal)
+            yield Prepared(input_matrix(inputs, scored.matched(nodes)), y, topology, is_output)
+
+    tested = [shard for scored in scored_sets(plan, test) for shard in for_testing(scored)]
+    splits = [for_fitting(train, causal_windows=False), for_fitting(val, causal), tested]
+    bank = WindowBank([shard for split in splits for shard in split], plan.config.edges)
+    bounds = offsets(np.array([sum(shard.is_output.sum() for shard in split) for split in splits]))
+    known, unseen, scored = (Labelled(bank.outputs[start:stop], bank.y[start:stop]) for start, stop in pairwise(bounds))
     if len(unseen.y) == 0:
         raise RsgError(f"The baselines need known-class validation agents, and {val.graphs.folder} has none.")
     batch_size = max(1, round(plan.config.batch_size * len(bank.y) / len(bank)))

@@ -2,21 +2,19 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 import pyarrow.parquet as pq
 
 from road_graphs.driving.matching import by_name, find_feature, require_features, require_frame_rate
 from road_graphs.driving.runs import Run
+from road_graphs.driving.subsets import causal_topology
 from road_graphs.errors import RsgError
-from road_graphs.evaluation.rendering import FORMULA_START
+from road_graphs.evaluation.prediction_files import write_predictions
 from road_graphs.executors import Executor, LocalExecutor, usable_cores
 from road_graphs.graphs.nodes import nodes_from_tracks
 from road_graphs.graphs.options import NODE_TYPE_FEATURES
@@ -31,7 +29,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 log = logging.getLogger(__name__)
-_FORMAT_VERSION = {"road_graphs.predictions": "1"}
 _PARTS_WORTH_A_PROCESS = 12  # Starting torch in a worker costs as much as scoring this many.
 
 
@@ -95,7 +92,7 @@ def predict(
     if not parts:
         raise RsgError(f"{where} has no frame to score. Check the data.")
     executor = executor or LocalExecutor(min(usable_cores(), len(parts) // _PARTS_WORTH_A_PROCESS) or 1)
-    threads = threads_for(len(parts) if len(parts) > 1 and getattr(executor, "workers", 2) > 1 else 1)
+    threads = threads_for(min(len(parts), executor.workers) if isinstance(executor, LocalExecutor) else len(parts))
 
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".rsg-", dir=path.parent.resolve()) as scratch:
@@ -109,8 +106,8 @@ def predict(
         ranked = ranked.sort_values("ood_score", ascending=False, kind="stable").reset_index(drop=True)
         is_csv = path.suffix.lower() == ".csv"
         with atomic_file(path) as rows_file, atomic_file(tracks_path) as tracks_file:
-            _write((pq.ParquetFile(task.out).read() for task in tasks), rows_file, is_csv)
-            _write([pa.Table.from_pandas(ranked, preserve_index=False)], tracks_file, is_csv)
+            write_predictions((pq.ParquetFile(task.out).read() for task in tasks), rows_file, is_csv)
+            write_predictions([pa.Table.from_pandas(ranked, preserve_index=False)], tracks_file, is_csv)
     synthetic = content.synthetic or plan.graphs.synthetic
     log.info("Wrote %s and %s%s", path, tracks_path, " (from SYNTHETIC data)" * synthetic)
     return Prediction(path, tracks_path, int(ranked["frames"].sum()), ranked, dict(tallies), content.counts, synthetic)
@@ -118,7 +115,6 @@ def predict(
 
 def _predict_part(task: _PartTask) -> Counter[str]:
     from road_graphs.driving.predictions import prediction_rows
-    from road_graphs.driving.scorer import causal_topology
     from road_graphs.evaluation.ranking import rank_tracks
 
     run, content = Run.open(task.run), task.tracks.manifest.content
@@ -135,20 +131,3 @@ def _predict_part(task: _PartTask) -> Counter[str]:
         pq.write_table(rows, rows_file, compression="none", use_dictionary=False, write_statistics=False)
         rank_tracks(rows.to_pandas()).to_parquet(tracks_file)
     return sum(left_out.values(), Counter[str]())
-
-
-def _write(tables: Iterable[pa.Table], path: Path, is_csv: bool) -> None:
-    writer = None
-    for table in tables:
-        text = [field.name for field in table.schema if field.type in (pa.string(), pa.large_string())]
-        for name in text if is_csv else []:  # Keep a spreadsheet from running users' text.
-            inert = pc.replace_substring_regex(table[name], f"({FORMULA_START})", r"'\1")
-            table = table.set_column(table.schema.get_field_index(name), name, inert)
-        table = table.replace_schema_metadata(_FORMAT_VERSION)
-        if writer is None and is_csv:
-            writer = pyarrow.csv.CSVWriter(str(path), table.schema)
-        elif writer is None:
-            writer = pq.ParquetWriter(path, table.schema, use_dictionary=text)
-        writer.write_table(table)
-    if writer is not None:
-        writer.close()

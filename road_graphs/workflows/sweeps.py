@@ -1,7 +1,6 @@
 """Many runs at once: seeds, cross-validation folds and a recipe's rows."""
 
 import logging
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +20,7 @@ from road_graphs.evaluation.results import ResultsManifest, Row
 from road_graphs.executors import Executor, LocalExecutor
 from road_graphs.graphs.options import SPLITS
 from road_graphs.limits import MAX_SEEDS
+from road_graphs.ranks import is_one_of_several
 from road_graphs.storage.columns import read_parquet
 from road_graphs.storage.fingerprints import value_digest
 from road_graphs.storage.provenance import provenance
@@ -78,7 +78,7 @@ def sweep(
     **options: Any,
 ) -> Results:
     """`train` for several seeds, and with `cv` for each fold of the sequences. Finished runs are kept."""
-    if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+    if is_one_of_several():
         raise RsgError("Under torchrun, train one run at a time. Spread --seeds and --cv with --scheduler instead.")
     plan = make_plan(setting, data=data, **options)
     row = RowPlan(plan, seeds, fold_count(plan, folds) if cv or folds else 0)

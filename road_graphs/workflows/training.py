@@ -1,23 +1,15 @@
-"""Training one run, and evaluating a stored one."""
+"""Training one run."""
 
 import logging
-import os
 import shutil
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-import msgspec
-
-from road_graphs.driving.matching import require_features, require_frame_rate
 from road_graphs.driving.runs import RUN_FILES, Run, RunManifest, run_fingerprint
-from road_graphs.driving.settings import describe, open_build, require_splits, subsets_of
-from road_graphs.driving.specs import DataRecord, Plan
-from road_graphs.driving.subsets import Subset
-from road_graphs.errors import RsgError, listing
-from road_graphs.evaluation.records import Evaluation, EvaluationManifest, Metrics
-from road_graphs.graphs.shards import Graphs
-from road_graphs.storage.fingerprints import value_digest
+from road_graphs.driving.settings import describe, open_build, require_splits
+from road_graphs.driving.specs import Plan
+from road_graphs.errors import RsgError
+from road_graphs.ranks import is_one_of_several
 from road_graphs.storage.publishing import publish, refuse_foreign_files
 from road_graphs.storage.workspace import PathLike, Workspace
 from road_graphs.workflows.planning import make_plan
@@ -52,7 +44,6 @@ def run_plan(plan: Plan, folder: Path, device: str | None, resume: bool) -> Run:
     fingerprint = run_fingerprint(plan)
     if plan.cv_fold is None:
         require_splits(open_build(plan.graphs), "train", "test")
-    is_parallel = int(os.environ.get("WORLD_SIZE", 1)) > 1
     if manifest := RunManifest.reusable(folder, fingerprint):
         log.info("Reusing the identical run in %s", folder)
         return Run(folder, manifest)
@@ -68,7 +59,7 @@ def run_plan(plan: Plan, folder: Path, device: str | None, resume: bool) -> Run:
     job = Job(plan.config.model, plan.seed, choose_device(device), checkpoints)
 
     def meet() -> None:
-        if is_parallel:
+        if is_one_of_several():
             torch.distributed.barrier()
 
     def write(staging: Path) -> RunManifest:
@@ -97,60 +88,3 @@ def _refuse_other_runs(folder: Path, fingerprint: str, was_interrupted: bool) ->
         raise RsgError(f"{folder} holds a run with other settings, data or code. Choose another --out, or remove it.")
     if existing is None and not was_interrupted:
         refuse_foreign_files(folder, RUN_FILES)
-
-
-def evaluate(
-    run: PathLike | Run,
-    graphs: PathLike | Graphs | None = None,
-    *,
-    out: PathLike | None = None,
-    device: str | None = None,
-) -> Metrics:
-    """Score a stored run on its own test data, or on the test split of `graphs`. The run is left as it is.
-
-    With `out`, the metrics and predictions are saved there.
-    """
-    from road_graphs.driving.experiment import score_test_data
-    from road_graphs.evaluation.measure import write_evaluation
-
-    run = Run.open(run)
-    plan = run.manifest.plan
-    if graphs is None:
-        test = subsets_of(plan)[2]
-    else:
-        test = _unseen_test_split(run, Graphs.open(graphs))
-        plan = msgspec.structs.replace(plan, graphs=DataRecord.of(test.graphs), cv_fold=None)
-    fingerprint = value_digest(run.manifest.fingerprint, run_fingerprint(plan))
-
-    def write(staging: Path) -> EvaluationManifest:
-        write_evaluation(staging, score_test_data(run.scorer(device), plan, test), describe(plan))
-        return EvaluationManifest(fingerprint=fingerprint)
-
-    with TemporaryDirectory() as scratch:
-        folder = Path(out or scratch)
-        if (existing := EvaluationManifest.find(folder)) and existing.fingerprint != fingerprint:
-            raise RsgError(f"{folder} holds another evaluation. Choose another --out, or remove it.")
-        return Evaluation(folder, publish(folder, EvaluationManifest, fingerprint, write)[0]).metrics
-
-
-def _unseen_test_split(run: Run, graphs: Graphs) -> Subset:
-    plan, manifest = run.manifest.plan, graphs.manifest
-    require_features(plan.feature_names, manifest.feature_names, graphs.folder)
-    require_frame_rate(plan.graphs.frame_rate_hz, manifest.frame_rate_hz, graphs.folder)
-    window, step = plan.graphs.options.window, plan.graphs.options.step
-    if (manifest.options.window, manifest.options.step) != (window, step):
-        raise RsgError(f"{graphs.folder} is windowed unlike the run. Build it with --window {window} --step {step}.")
-    require_splits(graphs, "test")
-    test = Subset.of_splits(graphs, "test")
-    # The paper's fold shares a video between val and test by design.
-    if manifest.fingerprint == plan.graphs.fingerprint and plan.cv_fold is None:
-        return test
-    both_real = manifest.dataset == plan.graphs.dataset and not (manifest.synthetic or plan.graphs.synthetic)
-    if both_real or manifest.tracks_fingerprint == plan.graphs.tracks_fingerprint:
-        seen = test.sequences & set(run.manifest.model.fitted_sequences)
-        if seen == test.sequences:
-            raise RsgError(f"The run was fitted on every test sequence of {graphs.folder}. Evaluate on others.")
-        if seen:
-            log.warning("Leaving out sequences that the run was fitted on: %s", listing(sorted(seen)))
-        test = test.only(test.sequences - seen)
-    return test

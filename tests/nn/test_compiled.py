@@ -12,6 +12,7 @@ from road_graphs import Adjacency
 from road_graphs.jit import kernel_threads
 from road_graphs.nn.batches import Batch, Neighbourhoods
 from road_graphs.nn.compiled import CompiledGradient, can_compile
+from road_graphs.nn.inference import Inference
 from road_graphs.nn.network import Network
 from road_graphs.nn.sparse import SparseFeatures, dense
 from road_graphs.training.config import Config
@@ -65,9 +66,9 @@ def test_loss_logits_and_every_gradient(changes, options, threads):
     exact_batch = Batch(dense(batch.x).double(), batch.adjacencies, batch.y, weights)
     with torch_threads(threads):
         assert_same_step(network, batch, exact, exact_batch)
-        with kernel_threads():
-            logits = CompiledGradient(network, torch.empty_like).logits(batch, threads)
-    np.testing.assert_allclose(logits, exact.logits(exact_batch).detach(), rtol=1e-4, atol=1e-4)
+        (outputs,) = Inference(network)([batch])
+    layers = exact.encoder(exact_batch.x, batch.adjacencies)
+    torch.testing.assert_close(outputs, (layers[-1].float(), exact.read_out(layers).float()), rtol=1e-4, atol=1e-4)
 
 
 def test_dropout_draws_the_same_masks_as_the_layer():
@@ -77,5 +78,8 @@ def test_dropout_draws_the_same_masks_as_the_layer():
 
 def test_what_the_kernels_do_not_cover_is_left_to_autograd():
     assert can_compile(network_and_batch({})[0])
-    assert not can_compile(network_and_batch({"margin": 0.2})[0])
     assert not can_compile(torch.nn.Linear(2, 2))
+    with_margin, batch = network_and_batch({"margin": 0.2, "dropout": 0.5})
+    assert not can_compile(with_margin)
+    compiled, by_torch = (list(Inference(network)([batch])) for network in (network_and_batch({})[0], with_margin))
+    torch.testing.assert_close(compiled, by_torch)

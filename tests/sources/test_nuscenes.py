@@ -153,14 +153,19 @@ def test_detections_are_linked_by_position_and_tracking_ids_are_kept(tmp_path):
 
     results = {
         "s0": [detection(90, 200, vy=20), detection(110, 200), detection(0, 0, score=0.1)],
-        "s1": [detection(90, 210, vy=20)],
-        "s2": [detection(110.5, 200), detection(90, 220, vy=20), detection(90, 200) | {"tracking_id": "mine"}],
+        "s1": [detection(90, 210, vy=20) | {"detection_name": " Car "}],
+        "s2": [
+            detection(110.5, 200, vy=np.nan),
+            detection(90, 220, vy=20),
+            detection(90, 200) | {"tracking_id": "mine"},
+        ],
     }
     (path := tmp_path / "detections.json").write_text(json.dumps({"results": results}))
     tracks = road_graphs.ingest("nuscenes", folder, options=IngestOptions(detections=str(path)))
     by_track = agents_of(tracks).groupby("track")
     assert by_track["frame"].agg(list).to_dict() == {"linked-000000": [0, 1, 2], "linked-000001": [0, 2], "mine": [2]}
     assert by_track["speed_mps"].max().tolist() == pytest.approx([20, 0.5, 0])
+    assert set(agents_of(tracks)["label"]) == {"car"}
     assert tracks.manifest.content.counts["boxes_dropped_for_low_scores"] == 1
 
 

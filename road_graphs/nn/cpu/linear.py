@@ -58,7 +58,7 @@ def _share(rows: int, thread: int, threads: int) -> tuple[int, int]:
 def _is_thin(x: Array, weight: Array) -> bool:
     """Whether wide outputs come from a few non-zeros a row, as in the first layer. BLAS is slow at that."""
     is_widening = weight.shape[1] <= _THIN_INPUTS and len(weight) >= _WIDE_OUTPUTS
-    return is_widening and np.count_nonzero(x) <= _THIN_NON_ZEROS * len(x)
+    return is_widening and bool(np.count_nonzero(x) <= _THIN_NON_ZEROS * len(x))
 
 
 @kernel()

@@ -31,6 +31,6 @@ def annotated_boxes(tables: Tables, annotations: Table, keyframes: Keyframes, co
     if len(annotations) and (keyframe < 0).all():
         annotations.refuse(0, "its sample, instance or category is in no table, and the same holds for every box")
     # Two categories may share a name, and a text column needs each name once.
-    names, unique = np.unique(np.array(categories.texts("name"), dtype=str), return_inverse=True)
+    names, unique = np.unique(np.char.strip(np.array(categories.texts("name"), dtype=str)), return_inverse=True)
     category = np.append(unique, -1)[category]
     return Boxes(annotations, keyframe, track, instances.texts("token"), category, names.tolist())

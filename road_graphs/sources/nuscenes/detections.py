@@ -1,5 +1,6 @@
 """Detection and tracking submissions, in the nuScenes challenge format."""
 
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from road_graphs.sources.nuscenes.tables import Table
 
 # Submissions hold up to 500 boxes a sample, most of them noise with a score near 0.
 DEFAULT_MIN_SCORE = 0.3
+# The challenge allows an unknown velocity, and Python's `json` writes it as NaN, which is not JSON.
+_NAN_VELOCITY = re.compile(r'"velocity"\s*:\s*\[[^\]N]*NaN[^\]]*\]')
 
 
 class _Detection(msgspec.Struct, gc=False):
@@ -41,7 +44,8 @@ def detected_boxes(
 ) -> tuple[Boxes, Array]:
     """The submission's boxes, and which keyframes it covers."""
     with decoding(path, "a nuScenes submission"):
-        results = msgspec.json.decode(path.read_text("utf-8-sig"), type=_Submission).results
+        text = path.read_text("utf-8-sig")
+        results = msgspec.json.decode(_NAN_VELOCITY.sub('"velocity":null', text), type=_Submission).results
     keyframe_of = {token: row for row, token in enumerate(keyframes.samples.texts("token"))}
     if not results or not results.keys() & keyframe_of.keys():
         raise RsgError(f"{path} has no sample of {keyframes.samples.where}. Pass the matching tables as --source.")
@@ -67,7 +71,7 @@ def detected_boxes(
     }
     records = Table(str(path), pa.table({"token": pa.array([item[1] for item in kept], pa.string()), **vectors}))
     keyframe = np.array([item[0] for item in kept], np.int64)
-    kinds = np.array([box.tracking_name or box.detection_name or "unnamed" for box in boxes], dtype=str)
+    kinds = np.array([(box.tracking_name or box.detection_name).strip() or "unnamed" for box in boxes], dtype=str)
     categories, category = np.unique(kinds, return_inverse=True)
     ids = np.array(["" if box.tracking_id is None else str(box.tracking_id) for box in boxes], dtype=object)
     loose = np.flatnonzero(ids == "")

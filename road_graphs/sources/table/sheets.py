@@ -4,6 +4,7 @@ import re
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NoReturn
@@ -53,6 +54,8 @@ class Sheet:
         if column.type != pa.string():
             kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
             return any(is_kind(column.type) for is_kind in kinds)
+        if self._plain_numbers[name] is not None:
+            return True
         distinct = pc.unique(column.drop_null())
         if len(distinct) and set(pc.utf8_lower(distinct[:7]).to_pylist()) <= {"true", "false"}:
             return True
@@ -61,23 +64,32 @@ class Sheet:
     def numbers(self, names: list[str]) -> dict[str, Array]:
         """The columns as floats. They are converted together because a file has one decimal mark."""
         texts = {name: self.columns[name] for name in names if self.columns[name].type == pa.string()}
-        for name, column in texts.items():
+        plain = {name: values for name in texts if (values := self._plain_numbers[name]) is not None}
+        for name in [name for name in texts if name not in plain]:
+            column = texts[name]
             for word, digit in (("true", "1"), ("false", "0")):
                 column = pc.if_else(pc.equal(pc.utf8_lower(column), word), digit, column)
             advice = "Write a plain number, without units or grouping; --features chooses the columns to read"
             self.check(pc.invert(pc.match_substring_regex(column, _NUMBER)), name, advice)
             texts[name] = column
         self._check_decimal_mark(texts)
-        converted = {}
-        for name in names:
+        converted = dict(plain)
+        for name in [name for name in names if name not in plain]:
             column = pc.replace_substring(texts[name], ",", ".") if name in texts else self.columns[name]
             converted[name] = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
             self.check(~np.isfinite(converted[name]), name, "Give a finite number, or remove the row")
         return converted
 
+    @cached_property
+    def _plain_numbers(self) -> dict[str, Array | None]:
+        """Most text columns of numbers convert as they are, which is several times quicker than checking them."""
+        return {name: _as_finite_numbers(column) for name, column in self.columns.items() if column.type == pa.string()}
+
     def _check_decimal_mark(self, texts: Mapping[str, pa.Array]) -> None:
         commas = {name: pc.match_substring(column, ",") for name, column in texts.items()}
         commas = {name: found for name, found in commas.items() if pc.any(found).as_py()}
+        if not commas:
+            return
         has_points = any(pc.any(pc.match_substring(column, ".")).as_py() for column in texts.values())
         could_be_thousands = all(
             pc.all(pc.match_substring_regex(texts[name].filter(found), _LOOKS_LIKE_THOUSANDS)).as_py()
@@ -129,6 +141,15 @@ def read_sheet(path: Path, renamed: Mapping[str, str]) -> Sheet:
     return sheet
 
 
+def _as_finite_numbers(text: pa.Array) -> Array | None:
+    try:
+        text[:1].cast(pa.float64())  # Arrow reports a failure only after trying every cell.
+        numbers: Array = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
+    return numbers if np.isfinite(numbers).all() else None
+
+
 def _tidy(column: pa.Array) -> pa.Array:
     """Text without surrounding spaces, and null where nothing is left."""
     if pa.types.is_dictionary(column.type):
@@ -136,7 +157,8 @@ def _tidy(column: pa.Array) -> pa.Array:
     if column.type not in (pa.string(), pa.large_string()):
         return column
     trimmed = pc.utf8_trim_whitespace(column.cast(pa.string()))
-    return pc.if_else(pc.equal(trimmed, ""), None, trimmed)
+    is_blank = pc.equal(trimmed, "")
+    return pc.if_else(is_blank, None, trimmed) if pc.any(is_blank).as_py() else trimmed
 
 
 def _read_parquet(path: Path) -> pa.Table:

@@ -1,0 +1,37 @@
+"""The files that `rsg predict` writes."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from road_graphs.evaluation.rendering import FORMULA_START
+
+_FORMAT_VERSION = {"road_graphs.predictions": "1"}
+
+
+def write_predictions(tables: Iterable[pa.Table], path: Path, is_csv: bool) -> None:
+    """Join tables of one schema, holding one at a time."""
+    with ExitStack() as stack:
+        writer = None
+        for table in tables:
+            text = [field.name for field in table.schema if field.type in (pa.string(), pa.large_string())]
+            table = _inert(table, text) if is_csv else table.replace_schema_metadata(_FORMAT_VERSION)
+            writer = writer or stack.enter_context(
+                pyarrow.csv.CSVWriter(str(path), table.schema)
+                if is_csv
+                else pq.ParquetWriter(path, table.schema, use_dictionary=text)
+            )
+            writer.write_table(table)
+
+
+def _inert(table: pa.Table, text_columns: list[str]) -> pa.Table:
+    """Keep a spreadsheet from running users' text."""
+    for name in text_columns:
+        escaped = pc.replace_substring_regex(table[name], f"({FORMULA_START})", r"'\1")
+        table = table.set_column(table.schema.get_field_index(name), name, escaped)
+    return table
