@@ -15,6 +15,7 @@ Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 # Only `prange` loops run in parallel, and each ends before the next begins.
 _NO_REWRITES = ("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil", "fusion")
+_MAX_BLAS_CALLERS = 64  # scipy's OpenBLAS is built for this many threads.
 
 
 def kernel(*, parallel: bool = False) -> Callable[[Kernel], Kernel]:
@@ -35,7 +36,7 @@ def kernel(*, parallel: bool = False) -> Callable[[Kernel], Kernel]:
 def kernel_threads() -> Iterator[int]:
     """Give the kernels as many threads as torch has, and yield that number. Each calls BLAS for itself."""
     wanted = torch.get_num_threads()
-    threads = min(wanted, int(numba.config.NUMBA_NUM_THREADS))
+    threads = min(wanted, int(numba.config.NUMBA_NUM_THREADS), _MAX_BLAS_CALLERS)
     numba.set_num_threads(threads)
     if torch.get_num_threads() != wanted:  # Starting numba's pool resets the OpenMP count that they share.
         torch.set_num_threads(wanted)

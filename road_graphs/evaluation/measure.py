@@ -1,6 +1,5 @@
 """Every metric of a run, from its predictions alone."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -11,8 +10,9 @@ import pyarrow.parquet as pq
 
 from road_graphs.arrays import Array
 from road_graphs.evaluation.gate import gate_metrics, mean
-from road_graphs.evaluation.metrics import Ranking, detection_metrics
+from road_graphs.evaluation.metrics import Curve, Ranking, detection_metrics
 from road_graphs.evaluation.records import METRICS_FILE, PREDICTIONS_FILE, ClassMetrics, Metrics, Subject
+from road_graphs.evaluation.resampling import TrackResampler
 from road_graphs.evaluation.scored import Scored
 from road_graphs.storage.manifests import pretty_json
 
@@ -26,8 +26,6 @@ _ROAD_COUNTERPARTS = {
     "truck": ["MedVeh", "LarVeh"],
 }
 _RESAMPLED_SCORES = ("ood_score", "entropy", "width")
-_RESAMPLES = (200, 1000)
-_RESAMPLING_BUDGET = 5_000_000  # Rows times resamples.
 
 
 def write_evaluation(folder: Path, predictions: pa.Table, subject: Subject) -> None:
@@ -39,7 +37,7 @@ def write_evaluation(folder: Path, predictions: pa.Table, subject: Subject) -> N
 def measure(predictions: pd.DataFrame, subject: Subject) -> Metrics:
     scored = Scored(predictions)
     rankings = {name: Ranking(score, scored.is_ood) for name, score in scored.scores.items()}
-    values = scored.classification.metrics() | _detection(rankings, None)
+    values = scored.classification.metrics() | _detection({name: one.curve() for name, one in rankings.items()})
     for name in [name for name in ("entropy", "width", "ignorance") if name in scored.scores]:
         values[f"{name}_id"] = mean(scored.scores[name][scored.is_known])
         values[f"{name}_ood"] = mean(scored.scores[name][scored.is_ood])
@@ -47,16 +45,11 @@ def measure(predictions: pd.DataFrame, subject: Subject) -> Metrics:
     if predictions["is_foreign"].any():
         values["transfer_accuracy"] = _transfer_accuracy(scored)
 
-    resampled = {name: rankings[name] for name in _RESAMPLED_SCORES if name in rankings}
     return Metrics(
         **msgspec.structs.asdict(subject),
         values=values,
         undefined={name: _why_undefined(name, scored) for name, value in values.items() if value is None},
-        intervals=track_intervals(
-            scored.track,
-            scored.is_ood,
-            lambda weights: scored.classification.metrics(weights[scored.is_known]) | _detection(resampled, weights),
-        ),
+        intervals=_intervals(scored, rankings),
         counts={
             "known_boxes": int(scored.is_known.sum()),
             "known_tracks": scored.tracks_in(scored.is_known),
@@ -68,27 +61,20 @@ def measure(predictions: pd.DataFrame, subject: Subject) -> Metrics:
     )
 
 
-def track_intervals(
-    track: Array, is_ood: Array, statistics: Callable[[Array], Values]
-) -> dict[str, tuple[float, float]]:
-    """95% percentile intervals. Known and novel tracks are drawn apart, so that no resample lacks either."""
-    rng = np.random.default_rng(0)
-    units, unit = np.unique(track * 2 + is_ood, return_inverse=True)
-    strata = [members for kind in (0, 1) if len(members := np.flatnonzero(units % 2 == kind))]
-    draws = []
-    for _ in range(int(np.clip(_RESAMPLING_BUDGET / len(track), *_RESAMPLES)) if len(track) else 0):
-        drawn = np.concatenate([rng.choice(members, len(members)) for members in strata])
-        draws.append(statistics(np.bincount(drawn, minlength=len(units)).astype(np.float64)[unit]))
-    bounds = pd.DataFrame(draws, dtype=float).dropna(axis=1).quantile([0.025, 0.975])
-    return {name: (float(low), float(high)) for name, (low, high) in bounds.items()}
+def _intervals(scored: Scored, rankings: dict[str, Ranking]) -> dict[str, tuple[float, float]]:
+    tracks = TrackResampler(scored.track, scored.is_ood)
+    curves = {name: rankings[name].weighted_by(tracks.unit) for name in _RESAMPLED_SCORES if name in rankings}
+    known = tracks.unit[scored.is_known]
+
+    def statistics(counts: Array) -> Values:
+        detection = _detection({name: curve(counts) for name, curve in curves.items()})
+        return scored.classification.metrics(counts[known]) | detection
+
+    return tracks.intervals(statistics)
 
 
-def _detection(rankings: dict[str, Ranking], weights: Array | None) -> Values:
-    return {
-        f"{metric}_{name}": value
-        for name, ranking in rankings.items()
-        for metric, value in ranking.curve(weights).metrics().items()
-    }
+def _detection(curves: dict[str, Curve]) -> Values:
+    return {f"{metric}_{name}": value for name, curve in curves.items() for metric, value in curve.metrics().items()}
 
 
 def _why_undefined(name: str, scored: Scored) -> str:

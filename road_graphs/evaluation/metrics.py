@@ -1,5 +1,6 @@
 """Detection and calibration metrics (Eqs. 30 to 35 of the paper). An undefined metric is None."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -42,10 +43,23 @@ class Ranking:
         self._is_ood = np.asarray(is_ood, bool)[self._order]
         self._ends = np.flatnonzero(np.roll(run_starts(scores[self._order]), -1))
 
-    def curve(self, weights: Array | None = None) -> Curve:
-        ordered = np.ones(len(self._order)) if weights is None else weights[self._order]
-        hits = np.cumsum(ordered * self._is_ood)[self._ends]
-        return Curve(hits, np.cumsum(ordered)[self._ends] - hits)
+    def curve(self) -> Curve:
+        hits = np.cumsum(self._is_ood, dtype=np.float64)[self._ends]
+        return Curve(hits, self._ends + 1 - hits)
+
+    def weighted_by(self, unit: Array) -> Callable[[Array], Curve]:
+        """A function from a weight for each unit, such as a track, to the curve's corners."""
+        from scipy.sparse import csr_array
+
+        has_hit = np.diff(self.curve().hits, prepend=0) > 0
+        ends = self._ends[has_hit | np.append(has_hit[1:], True)[: len(has_hit)]]
+        stretch, unit = np.searchsorted(ends, np.arange(len(unit))), unit[self._order]
+        shape = (len(ends), unit.max(initial=-1) + 1)
+        novel, known = (
+            csr_array((np.ones(rows.sum()), (stretch[rows], unit[rows])), shape)
+            for rows in (self._is_ood, ~self._is_ood)
+        )
+        return lambda weights: Curve(np.cumsum(novel @ weights), np.cumsum(known @ weights))
 
 
 class Classification:

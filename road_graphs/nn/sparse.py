@@ -71,7 +71,7 @@ def _multiply(bounds: Array, columns: Array, values: Array, matrix: Array, bias:
     out = np.empty((len(bounds) - 1, matrix.shape[1]), np.float32)
     for row in prange(len(out)):
         for c in range(out.shape[1]):
-            out[row, c] = bias[c] if len(bias) else 0
+            out[row, c] = bias[c] if len(bias) else np.float32(0)
         for entry in range(bounds[row], bounds[row + 1]):
             column, value = columns[entry], values[entry]
             for c in range(out.shape[1]):

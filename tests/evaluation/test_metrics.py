@@ -5,9 +5,9 @@ from sklearn import metrics as sk
 
 from road_graphs import classification_metrics, detection_metrics
 from road_graphs.evaluation.gate import gate_metrics
-from road_graphs.evaluation.measure import track_intervals
 from road_graphs.evaluation.metrics import Ranking
 from road_graphs.evaluation.rendering import Table
+from road_graphs.evaluation.resampling import TrackResampler
 from road_graphs.evaluation.scored import Scored
 
 
@@ -23,10 +23,12 @@ def scikit_detection(truth, score, weights=None):
 @pytest.mark.parametrize("seed", range(10))
 def test_detection_matches_scikit_learn_with_ties_and_weights(seed):
     rng = np.random.default_rng(seed)
-    truth, weights = rng.random(300) < 0.3, rng.integers(3, size=300).astype(float)
+    truth, weights = rng.random(300) < 0.3, rng.integers(3, size=40).astype(float)
     score = (rng.normal(size=300) + truth).round(seed % 3) * 10.0 ** (20 * seed)
     assert detection_metrics(score, truth) == pytest.approx(scikit_detection(truth, score))
-    assert Ranking(score, truth).curve(weights).metrics() == pytest.approx(scikit_detection(truth, score, weights))
+    unit = np.arange(300) % 40
+    weighted = Ranking(score, truth).weighted_by(unit)(weights)
+    assert weighted.metrics() == pytest.approx(scikit_detection(truth, score, weights[unit]))
 
 
 def test_undefined_metrics_are_none():
@@ -79,9 +81,8 @@ def test_the_gate_by_hand():
 def test_intervals_resample_tracks_not_boxes():
     track = np.repeat(np.arange(100), 50)
     value = track % 2
-    ((low, high),) = track_intervals(
-        track, track < 0, lambda weights: {"mean": np.average(value, weights=weights)}
-    ).values()
+    tracks = TrackResampler(track, track < 0)
+    ((low, high),) = tracks.intervals(lambda counts: {"mean": np.average(value, weights=counts[tracks.unit])}).values()
     assert high - low == pytest.approx(2 * 1.96 * 0.5 / 100**0.5, rel=0.15)
 
 
