@@ -95,8 +95,7 @@ class TrainingBatches:
         jitter: Array | None = None,
     ) -> None:
         """`jitter` is the deviation of the noise to add to each input."""
-        self._noisy = np.flatnonzero([] if jitter is None else jitter)
-        self._jitter = None if jitter is None else jitter[self._noisy]
+        self._jitter = jitter
         self._subset, self._prepare, self._config = subset, prepare, config
         self._groups = math.ceil(len(subset.shards) / config.shards_in_memory)
         self._resident = self._load(subset.shards) if self._groups == 1 else None
@@ -126,11 +125,11 @@ class TrainingBatches:
         rank, world = rank_and_world()
         own = place % size % world == rank
         shares = (weights * world / np.bincount(step, weights)[step])[own].astype(np.float32)
-        positions, noise = positions[own], rng.spawn(world)[rank]
+        positions = positions[own]
         for start, stop in pairwise(np.searchsorted(step[own], range(math.ceil(len(order) / size) + 1)).tolist()):
             batch = bank.batch(positions[start:stop])
             batch.weights = torch.from_numpy(shares[start:stop])
-            if self._jitter is not None:
+            if self._jitter is not None:  # With a generator of its own: ranks draw unequally many numbers.
                 x = dense(batch.x).numpy()
-                x[:, self._noisy] += noise.standard_normal((len(x), len(self._noisy)), np.float32) * self._jitter
+                x += np.random.default_rng(rng.integers(2**31)).standard_normal(x.shape, np.float32) * self._jitter
             yield batch
