@@ -52,8 +52,8 @@ class CompiledNetwork:
         for edges, layer, own in zip(batch.adjacencies, self._weights.layers, options, strict=True):
             traces.append(layer_forward((values[-1], values[-1]), edges, layer, own, threads))
             values.append(traces[-1].out)
-        for map in head:
-            values.append(linear(values[-1], len(values[-1]), map, threads, relu=map is not head[-1]))
+        for affine in head:
+            values.append(linear(values[-1], len(values[-1]), affine, threads, relu=affine is not head[-1]))
         return values, traces
 
 

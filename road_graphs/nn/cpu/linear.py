@@ -22,24 +22,24 @@ class Linear(NamedTuple):
     bias: Array = NO_BIAS
 
 
-def linear(x: Array | SparseFeatures, rows: int, map: Linear, threads: int, relu: bool = False) -> Array:
-    if x.shape[1] != map.weight.shape[1]:
-        raise ValueError(f"Expected {map.weight.shape[1]} features, not {x.shape[1]}")
+def linear(x: Array | SparseFeatures, rows: int, affine: Linear, threads: int, relu: bool = False) -> Array:
+    if x.shape[1] != affine.weight.shape[1]:
+        raise ValueError(f"Expected {affine.weight.shape[1]} features, not {x.shape[1]}")
     if isinstance(x, SparseFeatures):
-        return x.prefix(rows).times(map.weight.T, map.bias)
-    return _forward(x, rows, map.weight, map.bias, relu, threads)
+        return x.prefix(rows).times(affine.weight.T, affine.bias)
+    return _forward(x, rows, affine.weight, affine.bias, relu, threads)
 
 
 def linear_backward(
-    x: Array | SparseFeatures, grad: Array, map: Linear, map_grad: Linear, grad_x: Array, add: bool, threads: int
+    x: Array | SparseFeatures, grad: Array, affine: Linear, grads: Linear, grad_x: Array, add: bool, threads: int
 ) -> None:
-    """Fill `map_grad`. Fill or `add` to the leading rows of `grad_x`, unless that is empty."""
+    """Fill `grads`. Fill or `add` to the leading rows of `grad_x`, unless that is empty."""
     if isinstance(x, SparseFeatures):
-        x.prefix(len(grad)).transposed_times(grad, map_grad.weight)
-        if len(map_grad.bias):
-            grad.sum(axis=0, out=map_grad.bias)
+        x.prefix(len(grad)).transposed_times(grad, grads.weight)
+        if len(grads.bias):
+            grad.sum(axis=0, out=grads.bias)
     else:
-        _backward(x, grad, map.weight, map_grad.weight, map_grad.bias, grad_x, add, threads)
+        _backward(x, grad, affine.weight, grads.weight, grads.bias, grad_x, add, threads)
 
 
 @kernel()
