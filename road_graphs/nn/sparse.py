@@ -72,7 +72,14 @@ def _multiply(bounds: Array, columns: Array, values: Array, matrix: Array, bias:
     for row in prange(len(out)):
         for c in range(out.shape[1]):
             out[row, c] = bias[c] if len(bias) else np.float32(0)
-        for entry in range(bounds[row], bounds[row + 1]):
+        first, last = bounds[row], bounds[row + 1]
+        rest = last - (last - first) % 4
+        for e in range(first, rest, 4):  # Four at a time spares loads and stores of the sums.
+            i, j, k, m = columns[e], columns[e + 1], columns[e + 2], columns[e + 3]
+            s, t, u, v = values[e], values[e + 1], values[e + 2], values[e + 3]
+            for c in range(out.shape[1]):
+                out[row, c] = out[row, c] + s * matrix[i, c] + t * matrix[j, c] + u * matrix[k, c] + v * matrix[m, c]
+        for entry in range(rest, last):
             column, value = columns[entry], values[entry]
             for c in range(out.shape[1]):
                 out[row, c] += value * matrix[column, c]
