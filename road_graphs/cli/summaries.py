@@ -75,7 +75,7 @@ def describe_folder(folder: Path, as_json: bool) -> str:
     kinds = (GraphsManifest, TracksManifest, RunManifest, EvaluationManifest, ResultsManifest)
     present = [kind for kind in kinds if (folder / kind.FILE).is_file()]
     if not present:
-        places = [folder, *(folder / stage for stage in ("tracks", "graphs", "runs"))]
+        places = [folder, *(folder / stage for stage in ("tracks", "graphs", "runs", "demo/runs"))]
         outputs = {str(path): kind.KIND for place in places for kind in kinds for path, _ in kind.latest_first(place)}
         if not outputs:
             raise RsgError(f"{folder} holds nothing that rsg wrote. Name a folder of tracks, graphs, a run or results.")
