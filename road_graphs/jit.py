@@ -40,19 +40,12 @@ def kernel_threads() -> Iterator[int]:
     numba.set_num_threads(threads)
     if torch.get_num_threads() != wanted:  # Starting numba's pool resets the OpenMP count that they share.
         torch.set_num_threads(wanted)
-    counts = [library.get_num_threads() for library in _blas_libraries()]
-    busy = [(library, count) for library, count in zip(_blas_libraries(), counts, strict=True) if count != 1]
-    for library, _ in busy:
-        library.set_num_threads(1)
-    try:
+    with _blas_libraries().limit(limits=1):
         yield threads
-    finally:
-        for library, count in busy:
-            library.set_num_threads(count)
 
 
 @cache
-def _blas_libraries() -> list[Any]:
+def _blas_libraries() -> Any:
     import scipy.linalg  # noqa: F401 (numba multiplies with scipy's BLAS, which must be loaded to be found)
 
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+    return ThreadpoolController().select(user_api="blas")

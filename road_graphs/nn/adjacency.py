@@ -25,12 +25,17 @@ def group_edges(keys: Array, groups: int) -> tuple[Array, Array]:
 
 
 @kernel()
-def _by_source(bounds: Array, sources: Array, num_sources: int) -> tuple[Array, Array, Array]:
-    source_bounds, edges = group_edges(sources, num_sources)
-    targets = np.empty_like(edges)
+def _targets(bounds: Array) -> Array:
+    targets = np.empty(bounds[-1], np.uint32)
     for target in range(len(bounds) - 1):
         targets[bounds[target] : bounds[target + 1]] = target
-    return source_bounds, edges, targets[edges]
+    return targets
+
+
+@kernel()
+def _by_source(bounds: Array, sources: Array, num_sources: int) -> tuple[Array, Array, Array]:
+    source_bounds, edges = group_edges(sources, num_sources)
+    return source_bounds, edges, _targets(bounds)[edges]
 
 
 class Adjacency:
@@ -59,7 +64,7 @@ class Adjacency:
 
     @cached_property
     def targets(self) -> Array:
-        return np.repeat(np.arange(self.num_targets, dtype=np.uint32), self.bounds[1:] - self.bounds[:-1])
+        return _targets(self.bounds)
 
     @cached_property
     def by_source(self) -> tuple[Array, Array, Array]:

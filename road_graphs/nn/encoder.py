@@ -1,6 +1,7 @@
 """The two-layer GATv2 encoder (Eq. 21 of the paper)."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from torch import Tensor, nn
 
@@ -14,16 +15,22 @@ class Encoder(nn.Module):
 
     def __init__(self, features: int, hidden: int, heads: int, head_size: int, dropout: float, skip: bool) -> None:
         super().__init__()
-        self.convolutions = [
-            FusedGATv2Conv(features, head_size, heads, residual=skip),
-            FusedGATv2Conv(heads * head_size, hidden, residual=skip),
-        ]
-        self.layers = nn.ModuleList(self.convolutions)  # Registers them, but forgets their type.
+        self.layers = nn.ModuleList(
+            [
+                FusedGATv2Conv(features, head_size, heads, residual=skip),
+                FusedGATv2Conv(heads * head_size, hidden, residual=skip),
+            ]
+        )
         self.dropouts = (dropout, 0.0)
         self.widths = (heads * head_size, hidden)
 
+    @property
+    def convolutions(self) -> list[FusedGATv2Conv]:
+        """`layers`, with their type."""
+        return cast(list[FusedGATv2Conv], list(self.layers))
+
     def layer(self, index: int, x: Features, adjacency: Adjacency) -> Tensor:
-        out: Tensor = self.convolutions[index](x, adjacency, relu=True, output_dropout=self.dropouts[index])
+        out: Tensor = self.layers[index](x, adjacency, relu=True, output_dropout=self.dropouts[index])
         return out
 
     def forward(self, x: Features, adjacencies: Sequence[Adjacency]) -> list[Tensor]:

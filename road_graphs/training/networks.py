@@ -1,8 +1,7 @@
 """From a configuration to a trained network: warm-up, the focal-set budget, then the main training."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import tee
 
 import numpy as np
 import torch
@@ -11,7 +10,6 @@ from msgspec.structs import replace
 from road_graphs.belief.budgets import confusion_budget, overlap_budget, power_set
 from road_graphs.belief.focal_sets import ClassSet
 from road_graphs.belief.loss import BeliefLoss
-from road_graphs.nn.batches import Batch
 from road_graphs.nn.encoder import Encoder
 from road_graphs.nn.heads import BeliefHead, Head, SoftmaxHead
 from road_graphs.nn.inference import Inference
@@ -61,8 +59,12 @@ def _larger_sets(encoder: Encoder, batches: Batches, classes: int, config: Confi
     with job.seeded("head"):
         warm = Network(encoder, make_head(replace(config, model="vanilla"), classes))
     fit(warm, batches, replace(config, epochs=config.warmup_epochs, min_steps=0, cosine_decay=False), job)
-    sample, labels = tee(_first_nodes(batches.epoch(np.random.default_rng(job.seed_for("budget")))))
-    found = [(*outputs, batch.y.cpu()) for outputs, batch in zip(Inference(warm)(sample), labels, strict=True)]
+    inference, found, seen = Inference(warm), [], 0
+    for batch in batches.epoch(np.random.default_rng(job.seed_for("budget"))):
+        (outputs,) = inference([batch])
+        found.append((*outputs, batch.y.cpu()))
+        if (seen := seen + len(batch.y)) >= _NODES_FOR_BUDGET:
+            break
     z, logits, y = (torch.cat(parts).numpy() for parts in zip(*found, strict=True))
     budget = (config.focal_budget, config.max_set_size)
     if config.focal_sets == "confusion":
@@ -73,11 +75,3 @@ def _larger_sets(encoder: Encoder, batches: Batches, classes: int, config: Confi
     if rank_and_world()[1] > 1:  # Each rank saw other nodes, but all must build the same head.
         torch.distributed.broadcast_object_list(chosen)
     return chosen[0]
-
-
-def _first_nodes(batches: Iterable[Batch]) -> Iterator[Batch]:
-    seen = 0
-    for batch in batches:
-        yield batch
-        if (seen := seen + len(batch.y)) >= _NODES_FOR_BUDGET:
-            return
