@@ -19,7 +19,7 @@ import torch
 
 import road_graphs
 from road_graphs.benchmarks.store import store_benchmark
-from road_graphs.driving.features import raw_inputs
+from road_graphs.driving.features import Input
 from road_graphs.driving.fitting import Fitter
 from road_graphs.driving.scorer import Scorer
 from road_graphs.driving.specs import ModelSpec
@@ -71,13 +71,13 @@ def training_epoch(side, path, device, config=PAPER):
     graphs = Graphs.open(path)
     features, classes = graphs.manifest.feature_names, graphs.manifest.class_names
     if side in ("ours", "floor"):
-        fitter = Fitter(classes, classes[-HELD_OUT:], features, config)
+        fitter = Fitter(classes, classes[-HELD_OUT:], graphs.manifest.features, config)
         train, network = Subset.of_splits(graphs, "train"), our_network(len(features), len(classes), config)
-        batches = fitter.batches(train, raw_inputs(features))
+        batches = fitter.batches(train, list(map(Input, features)))
         if side == "floor":
             return products(batches.epoch(np.random.default_rng(0)), network.to(device))
         one_epoch, job = config.updated({"epochs": 1}), Job("speed", 0, device)
-        fit(network, fitter.batches(train.sample(1), raw_inputs(features)), one_epoch, job)
+        fit(network, fitter.batches(train.sample(1), list(map(Input, features))), one_epoch, job)
         return lambda: fit(network, batches, one_epoch, job)
     from torch_geometric.loader import DataLoader
 
@@ -114,10 +114,10 @@ def inference(side, path, device, config=PAPER):
     graphs = Graphs.open(path)
     features, classes = graphs.manifest.feature_names, graphs.manifest.class_names
     if side in ("ours", "floor"):
-        test, inputs = Subset.of_splits(graphs, "test"), raw_inputs(features)
+        test, inputs = Subset.of_splits(graphs, "test"), list(map(Input, features))
         network = our_network(len(features), len(classes), config).to(device).eval()
         if side == "floor":
-            batches = Fitter(classes, [], features, config).batches(test, inputs)
+            batches = Fitter(classes, [], graphs.manifest.features, config).batches(test, inputs)
             return products(batches.epoch(np.random.default_rng(0)), network, backward=False)
         spec = ModelSpec(class_names=classes, inputs=inputs, focal_sets=[], density=None, size_only_density=None)
         scorer, shards = Scorer(spec, config, network), [test.windows(shard) for shard in test.shards]

@@ -1,5 +1,6 @@
 """Small vectorised index operations shared by the stages."""
 
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -40,6 +41,14 @@ def run_starts(values: Array) -> Array:
     starts = np.ones(len(values), dtype=bool)
     starts[1:] = values[1:] != values[:-1]
     return starts
+
+
+def rows_by_pattern(flags: Array) -> Iterator[tuple[Array, Array]]:
+    """Each distinct row of a boolean matrix, but for the one without a true, with the rows that equal it."""
+    rows = np.flatnonzero(flags.any(axis=1))
+    patterns, pattern = np.unique(flags[rows], axis=0, return_inverse=True)
+    groups = np.split(rows[np.argsort(pattern.ravel(), kind="stable")], np.cumsum(np.bincount(pattern.ravel()))[:-1])
+    return zip(patterns, groups, strict=False)
 
 
 def previous_in_group(groups: Array) -> Array:

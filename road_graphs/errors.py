@@ -25,6 +25,21 @@ def choose(kind: str, name: str, choices: Iterable[str]) -> str:
     return matches[0]
 
 
+def names_in(text: str, choices: Iterable[str]) -> list[str]:
+    """Split at commas, except those within one of the choices."""
+
+    def plain(name: str) -> list[str]:
+        return [piece.strip() for piece in name.casefold().split(",")]
+
+    spellings, pieces, names = list(map(plain, choices)), text.split(","), []
+    while pieces:
+        fitting = [len(spelling) for spelling in spellings if spelling == plain(",".join(pieces[: len(spelling)]))]
+        length = max(fitting, default=1)
+        names.append(",".join(pieces[:length]))
+        del pieces[:length]
+    return names
+
+
 def require_extra(module: str, extra: str) -> None:
     if importlib.util.find_spec(module) is None:
         raise RsgError(f"This needs the '{extra}' extra. In the project's folder, run: pip install \".[{extra}]\"")

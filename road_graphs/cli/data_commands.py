@@ -20,6 +20,7 @@ class SyntheticDataset(StrEnum):
 class View(StrEnum):
     ego = "ego"
     camera = "camera"
+    table = "table"
 
 
 class Format(StrEnum):
@@ -50,7 +51,9 @@ def ingest(
     class_map: shared.ClassMap = None,
     columns: shared.Columns = None,
     features: shared.Features = None,
+    roles: shared.Roles = None,
     fps: shared.Fps = None,
+    image_size: shared.ImageSize = None,
     data: shared.Data = None,
     workers: shared.Workers = None,
     scheduler: shared.Scheduler = None,
@@ -59,7 +62,7 @@ def ingest(
     from road_graphs.cli.summaries import tracks_summary
     from road_graphs.executors import executor_for
 
-    options = shared.ingest_options(detections, min_score, class_map, columns, features, fps)
+    options = shared.ingest_options(detections, min_score, class_map, columns, features, roles, fps, image_size)
     tracks = road_graphs.ingest(
         dataset.value, source, options=options, data=data, executor=executor_for(scheduler, workers)
     )
@@ -77,7 +80,7 @@ def build_graphs(
         int | None, Option(help="Frames between a window's frames.  [default: 5 for ROAD, otherwise 1]")
     ] = None,
     view: Annotated[
-        View | None, Option(case_sensitive=False, help="nuScenes: 3D boxes, or the front camera's.  [default: ego]")
+        View | None, Option(case_sensitive=False, help="3D boxes, or the camera's.  [default: 3D, if there are any]")
     ] = None,
     fold: Annotated[str | None, Option(metavar="1|2|3|paper", help="ROAD: the split.  [default: 1]")] = None,
     format: Annotated[Format, Option(case_sensitive=False, help="The shards' format.")] = Format.parquet,
@@ -89,7 +92,9 @@ def build_graphs(
     class_map: shared.ClassMap = None,
     columns: shared.Columns = None,
     features: shared.Features = None,
+    roles: shared.Roles = None,
     fps: shared.Fps = None,
+    image_size: shared.ImageSize = None,
     data: shared.Data = None,
     workers: shared.Workers = None,
     scheduler: shared.Scheduler = None,
@@ -107,7 +112,7 @@ def build_graphs(
         view=view and view.value,
         fold=fold,
         format=format.value,
-        options=shared.ingest_options(detections, min_score, class_map, columns, features, fps),
+        options=shared.ingest_options(detections, min_score, class_map, columns, features, roles, fps, image_size),
         out=out,
         data=data,
         executor=executor_for(scheduler, workers),

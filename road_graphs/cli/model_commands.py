@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import road_graphs
 from road_graphs.cli import options as shared
+from road_graphs.errors import listing
 
 _TRACKS_SHOWN = 10
 
@@ -44,7 +45,7 @@ def train(
         Setting,
         Option(
             case_sensitive=False,
-            help="The data. cross trains on ROAD and tests on nuScenes too; custom takes --graphs.",
+            help="The data. cross trains on ROAD, or --graphs, and tests on nuScenes too; custom takes --graphs.",
         ),
     ],
     graphs: Annotated[Path | None, Option(metavar="DIR", help="The build to train on.  [default: the latest]")] = None,
@@ -63,8 +64,8 @@ def train(
     false_alarm_rate: Annotated[float | None, Option(help="The gate's rate on known agents.  [default: 0.05]")] = None,
     seed: Annotated[int, Option(help="The seed, or the first of --seeds.")] = 0,
     seeds: Annotated[int | None, Option(help="Train this many seeds, and report their spread.")] = None,
-    cv: Annotated[bool, Option("--cv", help="Cross-validate over sequences, and pool the folds.")] = False,
-    folds: Annotated[int | None, Option(help="Folds of --cv.  [default: one a sequence, up to 10]")] = None,
+    cv: Annotated[bool, Option("--cv", help="Cross-validate over logs, and pool the folds.")] = False,
+    folds: Annotated[int | None, Option(help="Folds of --cv.  [default: one a log, up to 10]")] = None,
     device: shared.Device = None,
     out: Out = None,
     resume: Annotated[bool, Option("--resume", help="Carry on from an interrupted run's last epoch.")] = False,
@@ -123,11 +124,11 @@ def evaluate(
     folder = Workspace(data).find_run(run)
     if detectors and graphs:
         raise road_graphs.RsgError("--detectors uses the run's own data. Leave out --graphs.")
-    print(metrics_summary(road_graphs.evaluate(folder, graphs, out=out, device=device)))
+    print(metrics_summary(road_graphs.evaluate(folder, graphs, out=out, device=device, data=data)))
     if detectors:
         from road_graphs.workflows.driving_baselines import detector_table
 
-        print(detector_table(folder, shared.names(detectors), device).text())
+        print(detector_table(folder, shared.names(detectors), device, data).text())
 
 
 def predict(
@@ -140,7 +141,9 @@ def predict(
     class_map: shared.ClassMap = None,
     columns: shared.Columns = None,
     features: shared.Features = None,
+    roles: shared.Roles = None,
     fps: shared.Fps = None,
+    image_size: shared.ImageSize = None,
     keep_objects: Annotated[bool, Option("--keep-objects", help="Also score barriers, cones and the like.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace --out if it exists.")] = False,
     device: shared.Device = None,
@@ -152,7 +155,7 @@ def predict(
 
     Writes a row for every agent and frame, each scored from past frames only.
     """
-    from road_graphs.cli.summaries import tallies
+    from road_graphs.cli.summaries import source_lines, tallies
     from road_graphs.evaluation.rendering import Table, printable
     from road_graphs.executors import executor_for
     from road_graphs.storage.workspace import Workspace
@@ -162,7 +165,7 @@ def predict(
         dataset.value,
         source,
         out=out,
-        options=shared.ingest_options(detections, min_score, class_map, columns, features, fps),
+        options=shared.ingest_options(detections, min_score, class_map, columns, features, roles, fps, image_size),
         keep_objects=keep_objects,
         overwrite=overwrite,
         device=device,
@@ -184,7 +187,16 @@ def predict(
     title = f"The most novel of {len(result.tracks):,} tracks ({result.rows:,} boxes{', SYNTHETIC' * result.synthetic})"
     header = ["Sequence", "Track", "Category", "Predicted", "ood_score", "Flagged", "Peak frame"]
     print(Table(title, header, rows, 4).text(), end="")
-    for line in (*tallies("In the source", result.source_counts), *tallies("Boxes left out", result.left_out)):
+    tracks_flagged = (result.tracks["flagged_share"] > 0).mean()
+    flagged = f"Flagged: {result.flagged_share:.1%} of the boxes, in {tracks_flagged:.1%} of the tracks."
+    shares = listing((f"{name} {share:.1%}" for name, share in result.out_of_range.items()), 10)
+    far = [f"Far outside what the run was trained on: {shares}"] if shares else []
+    lines = [
+        *source_lines(result.source),
+        *tallies("In the source", result.source_counts),
+        *tallies("Boxes left out", result.left_out),
+    ]
+    for line in (*lines, flagged, *far):
         print(printable(line))
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 
 import msgspec
@@ -12,8 +13,9 @@ from road_graphs.evaluation.records import Metrics
 from road_graphs.evaluation.rendering import Table, printable
 from road_graphs.evaluation.results import Row
 from road_graphs.graphs.options import GraphsManifest
+from road_graphs.storage.features import Feature, names_of
 from road_graphs.storage.manifests import pretty_json
-from road_graphs.storage.tracks import TracksManifest
+from road_graphs.storage.tracks import Description, TracksManifest
 
 
 def tracks_summary(manifest: TracksManifest) -> str:
@@ -25,8 +27,8 @@ def tracks_summary(manifest: TracksManifest) -> str:
         f"{_origin(manifest.dataset, content.synthetic)}: {sizes}",
         f"Classes: {listing(content.class_names) or 'none'}",
     ]
-    lines += [f"Features ({view}): {listing(names, 10)}" for view, names in content.views.items()]
-    return _joined([*lines, *tallies("In the source", content.counts)])
+    lines += [f"Features ({view}): {_with_roles(features)}" for view, features in content.views.items()]
+    return _joined([*lines, *source_lines(content), *tallies("In the source", content.counts)])
 
 
 def graphs_summary(manifest: GraphsManifest) -> str:
@@ -44,9 +46,12 @@ def graphs_summary(manifest: GraphsManifest) -> str:
     ]
     title = f"{_origin(manifest.dataset, manifest.synthetic)}: window {options.window}, stride {options.stride}, "
     title += f"step {options.step}, {options.view} view, {options.format}"
+    if manifest.ingest_options.detections:
+        title += f", boxes of {Path(manifest.ingest_options.detections).name}"
     left_out = sum((Counter(counts.agents_left_out) for counts in manifest.splits.values()), Counter[str]())
     lines = [
-        f"{len(manifest.feature_names)} features: {listing(manifest.feature_names, 10)}",
+        f"{len(manifest.feature_names)} features: {_with_roles(manifest.features)}; node types",
+        *source_lines(manifest),
         f"{len(manifest.class_names)} classes: {listing(manifest.class_names)}",
         f"Splits: {manifest.split_rule}",
         f"Windows cover {manifest.frame_coverage:.1%} of the annotated frames.",
@@ -54,6 +59,17 @@ def graphs_summary(manifest: GraphsManifest) -> str:
         *tallies("Boxes left out", left_out),
     ]
     return Table(title, ["Split", "Sequences", *columns.values()], rows).text() + _joined(lines)
+
+
+def source_lines(data: Description | GraphsManifest) -> list[str]:
+    """How the columns and times were understood, and what a detector missed."""
+    width = max(map(len, data.columns), default=0)
+    lines = ["Columns:", *(f"  {name:{width}}  {words}" for name, words in data.columns.items())] if width else []
+    others = listing((f"{name} at {rate:.3g} Hz" for name, rate in data.other_rates.items()), 10)
+    rate = f"{data.frame_rate_hz:g} Hz" if data.frame_rate_hz else "unknown, as no sequence has two frames"
+    lines.append(f"Frame rate: {rate}{f'; but {others}' if others else ''}")
+    missed = listing((f"{name} {1 - found / due:.0%} of {due:,}" for name, (found, due) in data.detected.items()), 40)
+    return [*lines, f"Annotated boxes that the detector missed: {missed}"] if missed else lines
 
 
 def metrics_summary(metrics: Metrics) -> str:
@@ -94,6 +110,13 @@ def describe_folder(folder: Path, as_json: bool) -> str:
         case ResultsManifest():
             return Results(folder, manifest).text()
     return metrics_summary(Evaluation(folder, manifest).metrics)
+
+
+def _with_roles(features: Sequence[Feature]) -> str:
+    def words(one: Feature) -> str:
+        return one.role + ", from positions" * one.derived + ", no input without an ego pose" * one.moves_with_the_world
+
+    return "; ".join(f"{listing(names_of(alike), 4)} ({role})" for role, alike in groupby(features, words))
 
 
 def _origin(dataset: str, synthetic: bool) -> str:

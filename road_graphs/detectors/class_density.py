@@ -7,11 +7,12 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from road_graphs.arrays import Array
+from road_graphs.arrays import Array, rows_by_pattern
 
 # Each class starts from this many imaginary tracks with the pooled spread, which steadies rare classes.
 _PRIOR_TRACKS = 10
 _VARIANCE_FLOOR = 1e-4
+_TINY = 1e-12
 
 
 class ClassDensity(msgspec.Struct, dict=True):
@@ -36,7 +37,7 @@ class ClassDensity(msgspec.Struct, dict=True):
     ) -> "ClassDensity":
         """`x` holds known-class nodes, roughly standardised. Rows with equal `tracks` are one agent.
 
-        `columns` limits the features that it looks at. Those that are always 0 or 1 count as flags.
+        `columns` limits the features that it looks at. Those that are always 0 or 1 count as flags. NaN is missing.
         """
         x, y = np.asarray(x, np.float64), np.asarray(y)
         weights = np.ones(len(y))
@@ -44,20 +45,28 @@ class ClassDensity(msgspec.Struct, dict=True):
             _, track, lengths = np.unique(np.asarray(tracks), return_inverse=True, return_counts=True)
             weights = 1 / lengths[track]
         members = [np.flatnonzero(y == label) for label in np.unique(y)]
+        is_given = ~np.isnan(x)
+        x = np.where(is_given, x, 0)
         counts = np.array([weights[rows].sum() for rows in members])
-        all_means = np.array([weights[rows] @ x[rows] for rows in members]) / counts[:, None]
-        degrees = counts + _PRIOR_TRACKS
+        given = np.array([weights[rows] @ is_given[rows] for rows in members])
+        sums, totals = np.array([weights[rows] @ x[rows] for rows in members]), given.sum(axis=0).clip(min=_TINY)
+        all_means = np.where(given > 0, sums / given.clip(min=_TINY), sums.sum(axis=0) / totals)
+        degrees, strengths = counts + _PRIOR_TRACKS, given + _PRIOR_TRACKS
 
         used = np.arange(x.shape[1]) if columns is None else np.array(columns, np.int64)
         is_flag = ((x == 0) | (x == 1)).all(axis=0)[used]
         numbers, flags = used[~is_flag], used[is_flag]
-        centred = [x[rows][:, numbers] - mean[numbers] for rows, mean in zip(members, all_means, strict=True)]
+        centred = [
+            ((x[rows] - mean) * is_given[rows])[:, numbers] for rows, mean in zip(members, all_means, strict=True)
+        ]
         scatters = np.array([(d.T * weights[rows]) @ d for d, rows in zip(centred, members, strict=True)])
-        pooled = scatters.sum(axis=0) / counts.sum()
-        spreads = (scatters + _PRIOR_TRACKS * pooled) / degrees[:, None, None] + _VARIANCE_FLOOR * np.eye(len(numbers))
+        pooled = scatters.sum(axis=0) / _geometric_means(totals[numbers])
+        # A class that never has some column could have any value there.
+        floors = np.where(given[:, numbers] > 0, _VARIANCE_FLOOR, 1)[:, :, None] * np.eye(len(numbers))
+        spreads = (scatters + _PRIOR_TRACKS * pooled) / _geometric_means(strengths[:, numbers]) + floors
 
-        overall_rates = (x[:, flags].sum(axis=0) + 0.5) / (len(x) + 1)
-        flag_rates = (all_means[:, flags] * counts[:, None] + _PRIOR_TRACKS * overall_rates) / degrees[:, None]
+        overall_rates = (x[:, flags].sum(axis=0) + 0.5) / (is_given[:, flags].sum(axis=0) + 1)
+        flag_rates = (sums[:, flags] + _PRIOR_TRACKS * overall_rates) / strengths[:, flags]
         return cls(
             numbers=numbers.tolist(),
             flags=flags.tolist(),
@@ -69,7 +78,36 @@ class ClassDensity(msgspec.Struct, dict=True):
         )
 
     def score(self, x: ArrayLike) -> Array:
+        """A NaN is no evidence: the rest of its row is scored, and it adds only what an ordinary value would."""
         x = np.asarray(x, np.float64)
+        scores = self._score_whole(x)
+        if np.isnan(scores).any():
+            for lacks, rows in rows_by_pattern(np.isnan(x)):
+                rest = self._without(lacks)
+                scores[rows] = rest._score_whole(x[rows]) + (self._entropies() - rest._entropies()).min()
+        return scores
+
+    def _without(self, lacks: Array) -> "ClassDensity":
+        numbers, flags = np.flatnonzero(~lacks[self.numbers]), np.flatnonzero(~lacks[self.flags])
+        return msgspec.structs.replace(
+            self,
+            numbers=[self.numbers[index] for index in numbers],
+            flags=[self.flags[index] for index in flags],
+            means=np.array(self.means)[:, numbers].tolist(),
+            scales=self._scale_matrices()[:, numbers][:, :, numbers].tolist(),
+            flag_rates=np.array(self.flag_rates)[:, flags].tolist(),
+        )
+
+    def _scale_matrices(self) -> Array:
+        return np.array(self.scales).reshape(len(self.degrees), len(self.numbers), len(self.numbers))
+
+    def _entropies(self) -> Array:
+        """Of each class's component, taken as Gaussian."""
+        rates = np.array(self.flag_rates)
+        of_flags = -(rates * np.log(rates) + (1 - rates) * np.log1p(-rates)).sum(axis=1)
+        return np.asarray(np.linalg.slogdet(2 * np.pi * np.e * self._scale_matrices())[1] / 2 + of_flags)
+
+    def _score_whole(self, x: Array) -> Array:
         whitening, centres, degrees, flag_weights, constants = self._terms()
         whitened = (x[:, self.numbers] @ whitening - centres).reshape(len(x), len(degrees), len(self.numbers))
         distances = np.einsum("ncd,ncd->nc", whitened, whitened)
@@ -82,7 +120,7 @@ class ClassDensity(msgspec.Struct, dict=True):
         if "terms" not in self.__dict__:
             classes, size = len(self.degrees), len(self.numbers)
             degrees, rates = np.array(self.degrees), np.array(self.flag_rates).reshape(classes, len(self.flags))
-            factors = np.linalg.cholesky(np.array(self.scales).reshape(classes, size, size))
+            factors = np.linalg.cholesky(self._scale_matrices())
             inverses = np.linalg.inv(factors)
             gammas = np.array([math.lgamma((nu + size) / 2) - math.lgamma(nu / 2) for nu in self.degrees])
             normalisers = gammas - size / 2 * np.log(np.pi * degrees) - np.log(np.linalg.det(factors))
@@ -95,3 +133,8 @@ class ClassDensity(msgspec.Struct, dict=True):
             )
         terms: tuple[Array, ...] = self.__dict__["terms"]
         return terms
+
+
+def _geometric_means(values: Array) -> Array:
+    """Of every pair along the last axis. Dividing by them keeps a scatter matrix positive definite."""
+    return np.asarray(np.sqrt(values[..., :, None] * values[..., None, :]))

@@ -11,7 +11,7 @@ from road_graphs.arrays import Array, offsets, pair_keys
 from road_graphs.detectors.class_density import ClassDensity
 from road_graphs.driving.batching import Prepared, TrainingBatches, output_nodes
 from road_graphs.driving.calibration import calibrate, unseen_nodes
-from road_graphs.driving.features import Input, engineered_inputs, input_matrix, raw_inputs
+from road_graphs.driving.features import Input, InputScaler, describing_columns, fit_inputs, input_matrix
 from road_graphs.driving.scorer import Scorer
 from road_graphs.driving.specs import ModelSpec, Plan
 from road_graphs.driving.subsets import Subset
@@ -20,6 +20,7 @@ from road_graphs.graphs.nodes import Nodes
 from road_graphs.graphs.shards import Graphs
 from road_graphs.graphs.topology import Topology
 from road_graphs.nn.heads import BeliefHead
+from road_graphs.storage.features import Feature
 from road_graphs.training.config import Config
 from road_graphs.training.history import Epoch
 from road_graphs.training.networks import train_network
@@ -35,9 +36,15 @@ class NothingToLearn(RsgError):
 
 class Fitter:
     def __init__(
-        self, class_names: Sequence[str], held_out: Collection[str], feature_names: Sequence[str], config: Config
+        self,
+        class_names: Sequence[str],
+        held_out: Collection[str],
+        features: Sequence[Feature],
+        config: Config,
+        untrained: Sequence[str] = (),
     ) -> None:
-        self.config, self.feature_names = config, feature_names
+        self.config, self.features, self.untrained = config, features, untrained
+        held_out = [*held_out, *untrained]
         self.removed = held_out if config.held_out == "remove" else ()
         self.head_classes = [name for name in class_names if name not in self.removed]
         positions = [-1 if name in held_out else self.head_classes.index(name) for name in class_names]
@@ -45,15 +52,16 @@ class Fitter:
         """By label, with a last entry for the label -1."""
 
     @classmethod
-    def of(cls, plan: Plan, graphs: Graphs) -> "Fitter":
-        return cls(graphs.manifest.class_names, plan.ood_classes, plan.feature_names, plan.config)
+    def of(cls, plan: Plan, graphs: Graphs, untrained: Sequence[str]) -> "Fitter":
+        return cls(graphs.manifest.class_names, plan.ood_classes, plan.features, plan.config, untrained)
 
     def fit(self, train: Subset, val: Subset, job: Job) -> tuple[Scorer, list[Epoch]]:
         config = self.config
         train, val = train.without_classes(self.removed), val.without_classes(self.removed)
         scorer, history = self._uncalibrated(train, job)
         samples = list(unseen_nodes(scorer, val.sample(config.shards_in_memory), self.head_position))
-        folds = train.folds(config.calibration_folds) if len(val.sequences) < _ENOUGH_VALIDATION_SEQUENCES else []
+        needs_folds = config.calibration_folds and len(val.sequences) < _ENOUGH_VALIDATION_SEQUENCES
+        folds = train.folds(config.calibration_folds) if needs_folds else []
         for index, fold in enumerate(folds if len(folds) > 1 else []):
             try:
                 other, _ = self._uncalibrated(train.only(train.sequences - set(fold)), job.part(f"fold {index + 1}"))
@@ -69,6 +77,7 @@ class Fitter:
             scorer.spec,
             calibration=calibrate(samples, config),
             fitted_sequences=sorted(train.sequences | val.sequences),
+            untrained_classes=list(self.untrained),
         )
         return replace(scorer, spec=spec), history
 
@@ -91,12 +100,13 @@ class Fitter:
         )
         if not any(map(len, agents)):
             raise nothing
-        is_engineered = config.features == "engineered"
-        inputs = engineered_inputs(self.feature_names, agents) if is_engineered else raw_inputs(self.feature_names)
-        x = np.concatenate([input_matrix(inputs, nodes) for nodes in agents])
+        inputs = fit_inputs(self.features, agents, engineered=config.features == "engineered")
+        scaler = InputScaler(inputs)
+        x = np.concatenate([scaler.of(nodes) for nodes in agents])
         y = np.concatenate([nodes.label for nodes in agents])
         density, size_only = self._densities(inputs, x, y, agents)
-        jitter = config.feature_noise * _spread_within_classes(inputs, x, y) if config.feature_noise else None
+        noise = config.feature_noise
+        jitter = noise * _spread_within_classes(inputs, scaler.filled(x), y) if noise else None
         batches = self.batches(train, inputs, jitter)
         if len(batches) == 0:
             raise nothing
@@ -120,12 +130,12 @@ class Fitter:
             [pair_keys(nodes.sequence + shift, nodes.track) for nodes, shift in zip(agents, shifts, strict=False)]
         )
         sizes = [column for column, one in enumerate(inputs) if one.transform == "size"]
-        traits = [column for column, one in enumerate(inputs) if one.describes_the_agent]
+        traits = describing_columns(inputs, self.features)
         size_only = ClassDensity.fit(x, y, tracks, columns=sizes) if sizes else None
-        return ClassDensity.fit(x, y, tracks, columns=traits or None), size_only
+        return ClassDensity.fit(x, y, tracks, columns=traits), size_only
 
 
 def _spread_within_classes(inputs: Sequence[Input], x: Array, y: Array) -> Array:
     """Noise of this size blurs what says little about the class, such as position, and spares the rest."""
     variance = sum((y == label).mean() * x[y == label].var(axis=0, dtype=np.float64) for label in np.unique(y))
-    return np.asarray(np.sqrt(variance) * [one.transform != "flag" for one in inputs], np.float32)
+    return np.asarray(np.sqrt(variance) * [one.transform not in ("flag", "missing") for one in inputs], np.float32)

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 
 from road_graphs.arrays import Array, offsets
-from road_graphs.driving.features import InputScaler
-from road_graphs.driving.matching import find_feature, require_features, require_frame_rate
+from road_graphs.driving.live_features import LiveFeatures
+from road_graphs.driving.matching import require_pace
 from road_graphs.driving.runs import Run
 from road_graphs.errors import RsgError
-from road_graphs.graphs.options import NODE_TYPE_FEATURES
 from road_graphs.graphs.topology import window_edges
-from road_graphs.limits import MAX_AGENTS_PER_FRAME, MAX_FEATURE_MAGNITUDE
+from road_graphs.graphs.windows import in_ticks, pace_of
+from road_graphs.limits import MAX_AGENTS_PER_FRAME
 from road_graphs.nn.adjacency import Adjacency
 from road_graphs.nn.batches import LAYERS, Batch, Neighbourhoods
 from road_graphs.storage.workspace import PathLike
@@ -48,15 +48,25 @@ class _Frame(NamedTuple):
 class LiveScorer:
     """Scores one sequence, frame by frame, exactly as `rsg predict` would. It keeps only a window's frames."""
 
-    def __init__(self, run: PathLike | Run, *, frame_rate_hz: float | None = None, device: str = "cpu") -> None:
+    def __init__(
+        self,
+        run: PathLike | Run,
+        *,
+        frame_rate_hz: float | None = None,
+        image_size: tuple[int, int] | None = None,
+        device: str = "cpu",
+    ) -> None:
         run = Run.open(run)
         plan = run.manifest.plan
-        require_frame_rate(plan.graphs.frame_rate_hz, frame_rate_hz, "the live data")
+        if frame_rate_hz is not None and not 0 < frame_rate_hz < np.inf:
+            raise RsgError(f"frame_rate_hz must be a positive number, not {frame_rate_hz}.")
+        pace = pace_of(frame_rate_hz, plan.graphs.frame_rate_hz)
+        require_pace(pace, plan.graphs.frame_rate_hz, "the live data")
         self._scorer = run.scorer(device)
-        self.class_names = self._scorer.spec.class_names
-        self.feature_names = [name for name in plan.feature_names if name not in NODE_TYPE_FEATURES]
-        self._scaler = InputScaler(self._scorer.spec.inputs, [*self.feature_names, *NODE_TYPE_FEATURES])
-        self._step = plan.graphs.options.step
+        rate_hz = frame_rate_hz or plan.graphs.frame_rate_hz or 1
+        self._features = LiveFeatures(plan, rate_hz, in_ticks(1, pace), image_size)
+        self.class_names, self.feature_names = self._scorer.spec.class_names, self._features.column_names
+        self._step = in_ticks(plan.graphs.options.step, pace)
         self._length = min(plan.graphs.options.window, LAYERS + 1)  # Older frames cannot reach the newest.
         self.reset()
 
@@ -64,20 +74,24 @@ class LiveScorer:
         """Forget the past, before another sequence."""
         self._frames: dict[int, _Frame] = {}
         self._latest: int | None = None
+        self._features.reset()
 
     def push(self, tracks: Iterable[Hashable], features: Mapping[str, Any], frame: int | None = None) -> LiveScores:
         """Score a frame, which may be empty. `features` maps each of `feature_names` to a value for each track.
 
-        `frame` counts frames at the run's frame rate, and is needed only to mark dropped ones.
+        `frame` counts frames at `frame_rate_hz` (by default the run's), and is needed only to mark dropped ones.
         """
         number = (0 if self._latest is None else self._latest + 1) if frame is None else int(frame)
         if self._latest is not None and number <= self._latest:
             raise RsgError(f"Frame {number} is not after frame {self._latest}. Call reset() for a new sequence.")
         ids = tracks.tolist() if hasattr(tracks, "tolist") else list(tracks)
-        self._remember(number, ids, self._inputs(ids, features))
+        rows = _rows_of(ids, number)
+        x = self._inputs(number, ids, features)
+        self._remember(number, rows, self._scorer.scaler.filled(x))
         with torch.inference_mode():
             logits = self._scorer.logits([self._batch(number)])
-            assessment = self._scorer.assess(logits, self._scorer.novelty(self._frames[number].x[1:], logits))
+            novelty, least_doubt = self._scorer.novelty(x[1:], logits), self._scorer.least_doubt(x[1:])
+            assessment = self._scorer.assess(logits, novelty, least_doubt=least_doubt)
             beliefs = assessment.beliefs
             return LiveScores(
                 tracks=ids,
@@ -93,31 +107,17 @@ class LiveScorer:
                 flagged=self._scorer.flagged(assessment),
             )
 
-    def _inputs(self, ids: list[Hashable], features: Mapping[str, Any]) -> Array:
-        if len(ids) > MAX_AGENTS_PER_FRAME:
-            raise RsgError(f"This frame has {len(ids)} agents, past the limit of {MAX_AGENTS_PER_FRAME}.")
-        columns = np.zeros((len(self.feature_names) + len(NODE_TYPE_FEATURES), len(ids) + 1), np.float32)
-        columns[-2, 0] = columns[-1, 1:] = 1
-        for column, name in zip(columns, self.feature_names if ids else [], strict=False):
-            if name not in features:
-                require_features(self.feature_names, list(features), "this frame")
-                name = str(find_feature(name, list(features)))
-            try:
-                column[1:] = np.asarray(features[name], np.float32).reshape(len(ids))
-            except (TypeError, ValueError) as error:
-                raise RsgError(f"{name} must hold one number for each of the {len(ids)} tracks.") from error
-        if not (usable := np.abs(columns) < MAX_FEATURE_MAGNITUDE).all():
-            feature, row = np.argwhere(~usable)[0]
-            raise RsgError(f"{self.feature_names[feature]} of track {ids[row - 1]!r} is not a usable number.")
-        return self._scaler(columns, columns[-1])
+    def _inputs(self, number: int, ids: list[Hashable], features: Mapping[str, Any]) -> Array:
+        scaler = self._scorer.scaler
+        columns = np.zeros((len(scaler.feature_names), len(ids) + 1), np.float32)
+        columns[-2, 0] = columns[-1, 1:] = 1  # The node types.
+        if ids:
+            columns[:-2, 1:] = self._features.read(number, ids, features)
+        return scaler(columns, columns[-1])
 
-    def _remember(self, number: int, ids: list[Hashable], x: Array) -> None:
-        rows = dict(zip(ids, range(1, len(ids) + 1), strict=True))
-        if len(rows) < len(ids):
-            repeated = next(track for row, track in enumerate(ids, 1) if rows[track] != row)
-            raise RsgError(f"Track {repeated!r} occurs twice in frame {number}. Give each agent its own id.")
+    def _remember(self, number: int, rows: dict[Hashable, int], x: Array) -> None:
         before = self._frames.get(number - self._step)
-        earlier = [0, *(before.rows.get(track, -1) for track in ids)] if before else [-1] * len(x)
+        earlier = [0, *(before.rows.get(track, -1) for track in rows)] if before else [-1] * len(x)
         oldest = number - (self._length - 1) * self._step
         self._frames = {key: kept for key, kept in self._frames.items() if key >= oldest}
         self._frames[number], self._latest = _Frame(x, rows, np.array(earlier, np.int32)), number
@@ -139,3 +139,13 @@ class LiveScorer:
         nodes, adjacencies = Neighbourhoods(graph).around(np.arange(starts[-1] + 1, total))
         x = np.concatenate([frame.x for frame in frames]).take(nodes, axis=0)
         return Batch(torch.from_numpy(x), adjacencies, _NO_LABELS)
+
+
+def _rows_of(ids: list[Hashable], number: int) -> dict[Hashable, int]:
+    if len(ids) > MAX_AGENTS_PER_FRAME:
+        raise RsgError(f"This frame has {len(ids)} agents, past the limit of {MAX_AGENTS_PER_FRAME}.")
+    rows = dict(zip(ids, range(1, len(ids) + 1), strict=True))
+    if len(rows) < len(ids):
+        repeated = next(track for row, track in enumerate(ids, 1) if rows[track] != row)
+        raise RsgError(f"Track {repeated!r} occurs twice in frame {number}. Give each agent its own id.")
+    return rows

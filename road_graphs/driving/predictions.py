@@ -14,11 +14,19 @@ from road_graphs.graphs.shards import window_numbers
 from road_graphs.graphs.topology import Topology
 from road_graphs.nn.heads import BeliefHead
 from road_graphs.storage.columns import named
+from road_graphs.storage.features import DETECTOR_SCORE, Feature
+
+_PASSED_ON = {"source_id": pa.string(), DETECTOR_SCORE.name: pa.float64(), "is_clutter": pa.bool_()}
 
 
-def prediction_rows(scorer: Scorer, nodes: Nodes, topology: Topology, outputs: Outputs) -> pa.Table:
+def prediction_rows(
+    scorer: Scorer, nodes: Nodes, topology: Topology, outputs: Outputs, features: Sequence[Feature], guarded: bool
+) -> pa.Table:
+    """`features` are those of `nodes`. If `guarded`, inputs unlike all training data get no confident class."""
     rows, classes = outputs.rows, scorer.spec.class_names
-    assessment = scorer.assess(outputs.logits, outputs.novelty)
+    assessment = scorer.assess(
+        outputs.logits, outputs.novelty, None, scorer.least_doubt(outputs.x) if guarded else None
+    )
     beliefs = assessment.beliefs
     columns = {
         "sequence": _texts(nodes.sequence[rows], nodes.sequence_names),
@@ -51,7 +59,12 @@ def prediction_rows(scorer: Scorer, nodes: Nodes, topology: Topology, outputs: O
             columns[f"mass_{rank + 1}"] = masses[:, rank].astype(np.float32)
     if outputs.size_only is not None:
         columns["size_only_score"] = outputs.size_only
-    numbers = {FEATURE_PREFIX + name: values[rows] for name, values in nodes.features.items() if values.dtype != bool}
+    columns["out_of_range"] = scorer.scaler.outside(outputs.x).any(axis=1)
+    for name, kind in _PASSED_ON.items():
+        if name in nodes.details.column_names:
+            columns[name] = nodes.details[name].take(rows).cast(kind)
+    shown = [one.name for one in features if one.role != "embedding" and nodes.features[one.name].dtype != bool]
+    numbers = {FEATURE_PREFIX + name: nodes.features[name][rows] for name in shown}
     return pa.table(columns | numbers)
 
 

@@ -10,6 +10,7 @@ from road_graphs.driving.specs import ModelSpec, Plan
 from road_graphs.evaluation.records import METRICS_FILE, PREDICTIONS_FILE, Evaluation
 from road_graphs.storage.fingerprints import code_digest, value_digest
 from road_graphs.storage.manifests import Manifest
+from road_graphs.storage.migrations import run_from_version_1
 from road_graphs.storage.workspace import PathLike
 from road_graphs.training.history import Epoch
 
@@ -22,6 +23,8 @@ MODEL_FILE = "model.safetensors"
 class RunManifest(Manifest, kw_only=True):
     KIND = "run"
     FILE = "config.json"
+    VERSION = 2
+    MIGRATIONS = (run_from_version_1,)
     MADE_BY = "`rsg train`"
 
     plan: Plan

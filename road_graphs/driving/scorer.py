@@ -11,9 +11,9 @@ from torch import Tensor
 
 from road_graphs.arrays import Array
 from road_graphs.belief.masses import MassFunctions
-from road_graphs.detectors.ambiguity import log_ambiguity
+from road_graphs.detectors.ambiguity import NO_AMBIGUITY, log_ambiguity
 from road_graphs.driving.batching import Prepared, WindowBank, output_nodes
-from road_graphs.driving.features import input_matrix
+from road_graphs.driving.features import InputScaler
 from road_graphs.driving.specs import Calibration, ModelSpec
 from road_graphs.graphs.nodes import Nodes
 from road_graphs.graphs.topology import Topology
@@ -30,6 +30,8 @@ class Outputs(NamedTuple):
 
     rows: Array
     graphs: Array
+    x: Array
+    """The scaled inputs, NaN where missing."""
     logits: Tensor
     novelty: Array | None
     size_only: Array | None
@@ -50,36 +52,54 @@ class Scorer:
     def _inference(self) -> Inference:
         return Inference(self.network)
 
+    @cached_property
+    def scaler(self) -> InputScaler:
+        return InputScaler(self.spec.inputs)
+
     def logits(self, batches: Iterable[Batch]) -> Tensor:
         return torch.cat([logits for _, logits in self._inference(batches)])
 
     def outputs(self, nodes: Nodes, topology: Topology, wanted_rows: Array, causal: bool) -> Outputs:
-        x = input_matrix(self.spec.inputs, nodes)
+        x = self.scaler.of(nodes)
         is_output = output_nodes(nodes, topology, wanted_rows, causal)
-        bank = WindowBank([Prepared(x, nodes.label, topology, is_output)], self.config.edges)
+        bank = WindowBank([Prepared(self.scaler.filled(x), nodes.label, topology, is_output)], self.config.edges)
         logits = self.logits(bank.in_order(_OUTPUTS_PER_BATCH) if len(bank) else [bank.batch(slice(0))])
         rows = bank.rows[bank.outputs]
-        size_only = self.spec.size_only_density.score(x[rows]) if self.spec.size_only_density else None
+        x = x[rows]
+        size_only = self.spec.size_only_density.score(x) if self.spec.size_only_density else None
         graphs = np.searchsorted(topology.node_bounds, bank.outputs, side="right") - 1
-        return Outputs(rows, graphs, logits, self.novelty(x[rows], logits), size_only)
+        return Outputs(rows, graphs, x, logits, self.novelty(x, logits), size_only)
 
     def novelty(self, x: Array, logits: Tensor) -> Array | None:
         """High for an agent that looks like no known class, or to which the network commits no single class."""
         if self.spec.density is None:
             return None
         ambiguity = log_ambiguity(logits[:, : len(self.spec.class_names)].numpy())
+        ambiguity[np.isnan(x).any(axis=1)] = NO_AMBIGUITY  # Hesitating over a gap is no sign of novelty.
         return self.spec.density.score(x) + self.config.ambiguity_weight * ambiguity
 
+    def least_doubt(self, x: Array) -> Array:
+        """A network can be sure of anything about inputs unlike all that it has seen."""
+        is_unfamiliar = self.scaler.outside(x).any(axis=1) | self.scaler.is_blank(x)
+        return np.asarray(is_unfamiliar * self.spec.doubt_out_of_range)
+
     @torch.inference_mode()
-    def assess(self, logits: Tensor, novelty: Array | None, calibration: Calibration | None = None) -> Assessment:
+    def assess(
+        self,
+        logits: Tensor,
+        novelty: Array | None,
+        calibration: Calibration | None = None,
+        least_doubt: Array | None = None,
+    ) -> Assessment:
         """`ood_score` is the log-odds of novelty where the model has that evidence, and otherwise the entropy."""
         calibration = calibration or self.spec.calibration
         scaled = logits if calibration.temperature == 1 else logits / calibration.temperature
-        beliefs = self.network.head.mass_functions(scaled)
-        if novelty is None or calibration.discount is None:
+        beliefs, discount = self.network.head.mass_functions(scaled), calibration.discount
+        if novelty is None or discount is None:
+            beliefs = beliefs.discounted(least_doubt) if least_doubt is not None and least_doubt.any() else beliefs
             return Assessment(beliefs, beliefs.entropy.numpy())
-        discount = calibration.discount
-        return Assessment(beliefs.discounted(discount.doubt(novelty)), discount.log_odds(novelty))
+        doubt = np.maximum(discount.doubt(novelty), 0 if least_doubt is None else least_doubt)
+        return Assessment(beliefs.discounted(doubt), discount.log_odds(novelty))
 
     def flagged(self, assessment: Assessment) -> Array:
         threshold = self.spec.calibration.flag_above

@@ -1,12 +1,15 @@
 """What a run is asked to do, and what it learns besides its weights. Neither needs torch."""
 
+from pathlib import Path
+
 import msgspec
 
 from road_graphs.belief.discounting import Discount
 from road_graphs.detectors.class_density import ClassDensity
 from road_graphs.driving.features import Input
-from road_graphs.graphs.options import GraphOptions
+from road_graphs.graphs.options import NODE_TYPE_FEATURES, GraphOptions
 from road_graphs.graphs.shards import Graphs
+from road_graphs.storage.features import Feature, names_of
 from road_graphs.training.config import Config
 
 
@@ -21,11 +24,25 @@ class DataRecord(msgspec.Struct, frozen=True, kw_only=True):
     options: GraphOptions
     frame_rate_hz: float | None
     frame_unit: int
+    features: list[Feature]
+    class_aliases: dict[str, str]
+    is_default_view: bool = True
+    measured_columns: list[str] = []
+    known_roles: dict[str, str] = {}
+    """What a table's columns meant, where their names do not say."""
+    detector: str | None = None
+    """The name of the file or folder of detections; None for annotations."""
 
     @classmethod
     def of(cls, graphs: Graphs) -> "DataRecord":
-        fields = {name: getattr(graphs.manifest, name) for name in cls.__struct_fields__ if name != "folder"}
-        return cls(folder=str(graphs.folder.resolve()), **fields)
+        manifest, options = graphs.manifest, graphs.manifest.ingest_options
+        unrecognisable = {one.name: str(one.role) for one in manifest.features if one.role in ("trait", "flag")}
+        return cls(
+            folder=str(graphs.folder.resolve()),
+            known_roles=unrecognisable | options.known_roles | options.roles,
+            detector=options.detections and Path(options.detections).name,
+            **{name: getattr(manifest, name) for name in cls.__struct_fields__ if hasattr(manifest, name)},
+        )
 
 
 class Plan(msgspec.Struct, frozen=True, kw_only=True):
@@ -36,11 +53,16 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     graphs: DataRecord
     ood_graphs: DataRecord | None
     ood_classes: list[str]
-    feature_names: list[str]
+    features: list[Feature]
+    """Those that the model reads."""
     zero_padded: bool = False
     """The paper's cross-dataset input: the other dataset's columns by position, then zeros."""
     cv_fold: tuple[int, int] | None = None
     """Which fold of how many."""
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [*names_of(self.features), *NODE_TYPE_FEATURES]
 
     @property
     def builds(self) -> list[DataRecord]:
@@ -69,3 +91,7 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True):
     calibration: Calibration = Calibration()
     fitted_sequences: list[str] = []
     """Every sequence that training or calibration saw."""
+    untrained_classes: list[str] = []
+    """Not held out, but without a training agent, and so novel too."""
+    doubt_out_of_range: float = 0.99
+    """The least ignorance for an agent with an input far from all that training saw."""

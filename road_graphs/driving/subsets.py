@@ -1,5 +1,6 @@
 """Some sequences of a build, and how their shards are read."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,12 +11,12 @@ from road_graphs.graphs.nodes import Nodes
 from road_graphs.graphs.options import ShardInfo
 from road_graphs.graphs.shards import Graphs
 from road_graphs.graphs.topology import Topology, connect
-from road_graphs.graphs.windows import Windowing, windows_ending_at
+from road_graphs.graphs.windows import Windowing, at_pace, windows_ending_at
 
 
 def causal_topology(nodes: Nodes, windowing: Windowing) -> Topology:
     """For every frame, the window that ends there."""
-    return connect(nodes, windows_ending_at(nodes, np.arange(len(nodes.frame_keys)), windowing), windowing.step)
+    return connect(nodes, windows_ending_at(nodes, np.arange(len(nodes.frame_keys)), windowing), windowing)
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Subset:
     sequences: frozenset[str]
     removed_classes: Collection[str] = ()
     """Agents of these classes are deleted on reading."""
+    other_windowing: Windowing | None = None
+    """A run's, in place of the build's own, for causal scoring."""
 
     @classmethod
     def of_splits(cls, graphs: Graphs, *splits: str) -> "Subset":
@@ -44,8 +47,22 @@ class Subset:
         return replace(self, shards=[self.shards[int(position)] for position in positions])
 
     def folds(self, count: int) -> list[list[str]]:
-        names = sorted(self.sequences)
-        return [names[start::count] for start in range(min(count, len(names)))]
+        """Whole logs, the largest first, each to the fold that has the fewest sequences."""
+        logs = defaultdict(list)
+        for name in sorted(self.sequences):
+            logs[self.graphs.manifest.logs.get(name, name)].append(name)
+        folds: list[list[str]] = [[] for _ in range(min(count, len(logs)))]
+        for members in sorted(logs.values(), key=len, reverse=True):
+            min(folds, key=len).extend(members)
+        return folds
+
+    def lacking(self, classes: Collection[str]) -> list[str]:
+        """Those of the classes that no agent here has."""
+        lacking, tables = list(classes), self.node_tables()
+        while lacking and (nodes := next(tables, None)) is not None:
+            present = {nodes.class_names[label] for label in np.unique(nodes.label) if label >= 0}
+            lacking = [name for name in lacking if name not in present]
+        return lacking
 
     def node_tables(self) -> Iterator[Nodes]:
         return (self._filtered(self.graphs.nodes(shard)) for shard in self.shards)
@@ -58,12 +75,14 @@ class Subset:
             return nodes, topology
         last_frames = lookup(nodes.frame_keys, stored.frame_keys[stored.frame_index[topology.last_rows]])
         windowing = self.graphs.windowing
-        return nodes, connect(nodes, windows_ending_at(nodes, last_frames[last_frames >= 0], windowing), windowing.step)
+        return nodes, connect(nodes, windows_ending_at(nodes, last_frames[last_frames >= 0], windowing), windowing)
 
     def scoring_windows(self, causal: bool) -> Iterator[tuple[Nodes, Topology]]:
         """Each shard's graphs by the scoring rule: the window that ends at every frame, or the stored windows."""
         if causal:
-            return ((nodes, causal_topology(nodes, self.graphs.windowing)) for nodes in self.node_tables())
+            windowing, features = self.other_windowing or self.graphs.windowing, self.graphs.manifest.features
+            tables = (at_pace(nodes, features, windowing) for nodes in self.node_tables())
+            return ((nodes, causal_topology(nodes, windowing)) for nodes in tables)
         return map(self.windows, self.shards)
 
     def _filtered(self, nodes: Nodes) -> Nodes:

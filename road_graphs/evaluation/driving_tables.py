@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from road_graphs.evaluation.published import TABLE_3, published_driving
+from road_graphs.evaluation.published import TABLE_3
+from road_graphs.evaluation.records import FEWEST_TRACKS
 from road_graphs.evaluation.rendering import Table, number
 from road_graphs.evaluation.results import BuildRow, Row, mean_and_deviation
 
@@ -48,6 +49,7 @@ _INTERVALS = {
     "auroc_entropy": "AUROC entropy",
     "auroc_width": "AUROC width",
 }
+_WHOSE_BOXES = "Boxes are the annotations, unless Data names a detector's."
 _LABELS = ["Setting", "Data", "Model", "Preset"]
 
 
@@ -66,7 +68,9 @@ def driving_tables(rows: Sequence[Row]) -> dict[str, Table]:
     rates = " or ".join(dict.fromkeys(f"{row.about.false_alarm_rate:g}" for row in rows))
     gate_note = f"Nominal rate {rates}. Frames are correlated, so this is measured and not guaranteed."
     return {
-        "table6": _metric_table("Table 6: known classes", TABLE_6, rows, over_seeds, with_published=True),
+        "table6": _metric_table(
+            "Table 6: known classes", TABLE_6, rows, f"{_WHOSE_BOXES} {over_seeds}".strip(), with_published=True
+        ),
         "table7": _metric_table("Table 7: uncertainty and detection", TABLE_7, rows, undefined, with_published=True),
         "detection": _metric_table("Detection by ood_score, and other scores", DETECTION, rows),
         "gate": _metric_table("The gate on the test data", GATE, rows, gate_note),
@@ -78,9 +82,10 @@ def driving_tables(rows: Sequence[Row]) -> dict[str, Table]:
 def table_3(builds: Sequence[BuildRow]) -> Table:
     lines = []
     for build in builds:
-        published = TABLE_3.get(build.dataset)
+        published = TABLE_3.get(build.dataset) if not build.detector else None
+        data = ("synthetic" if build.synthetic else "real") + (f", boxes of {build.detector}" if build.detector else "")
         cells = [f"{n:,}" + (f" ({published[i]:,})" if published else "") for i, n in enumerate(build.counts)]
-        lines.append([build.dataset, "synthetic" if build.synthetic else "real", build.windowing, *cells])
+        lines.append([build.dataset, data, build.windowing, *cells])
     header = ["Dataset", "Data", "Windows", "Train graphs", "Val graphs", "Test graphs", "Labelled test nodes"]
     return Table("Table 3: graphs", header, lines, 3, "Published figures are in brackets.")
 
@@ -97,7 +102,7 @@ def _metric_table(
     lines, has_published = [], False
     for row in rows:
         about = row.about
-        published = published_driving(about.setting, about.model, about.ood_classes) if with_published else {}
+        published = row.published if with_published else {}
         has_published |= bool(published)
         cells = [spread(row.values(name)) if name in about.values else "-" for name in names]
         beside = [f" ({number(published[name])})" if name in published else "" for name in names]
@@ -122,7 +127,8 @@ def _interval_table(rows: Sequence[Row]) -> Table:
         for row in rows
     ]
     header = [*_LABELS, "Known tracks", "Novel tracks", *_INTERVALS.values()]
-    return Table("95% intervals, from resampling whole tracks", header, lines, len(_LABELS))
+    note = f"Undefined with under {FEWEST_TRACKS} known or novel tracks." * any("undefined" in line for line in lines)
+    return Table("95% intervals, from resampling whole tracks", header, lines, len(_LABELS), note)
 
 
 def _class_table(rows: Sequence[Row]) -> Table:
@@ -133,4 +139,11 @@ def _class_table(rows: Sequence[Row]) -> Table:
                 figures = (spread([getattr(one, name) for one in seeds]) for name in ("auroc", "fpr95", "flagged"))
                 lines.append([*_labels(row), seeds[0].name, f"{seeds[0].boxes:,}", f"{seeds[0].tracks:,}", *figures])
     header = [*_LABELS, "Class", "Boxes", "Tracks", "AUROC", "FPR95", "Flagged"]
-    return Table("Each held-out class", header, lines, len(_LABELS) + 1)
+    untrained = dict.fromkeys(
+        one.name
+        for about in (row.about for row in rows if "transfer_accuracy" not in row.about.values)
+        for one in about.by_class
+        if one.is_ood and one.name not in about.ood_classes
+    )
+    note = f"Not held out, but novel where training had no such agent: {', '.join(untrained)}." if untrained else ""
+    return Table("Each held-out class", header, lines, len(_LABELS) + 1, note)

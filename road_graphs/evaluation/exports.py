@@ -7,11 +7,11 @@ import msgspec
 
 from road_graphs.evaluation.benchmark_tables import benchmark_tables
 from road_graphs.evaluation.driving_tables import driving_tables, table_3
-from road_graphs.evaluation.published import published_auroc, published_driving
+from road_graphs.evaluation.published import published_auroc
 from road_graphs.evaluation.rendering import Table, csv_text
 from road_graphs.evaluation.results import BenchmarkRow, ResultsManifest
 from road_graphs.storage.fingerprints import value_digest
-from road_graphs.storage.publishing import publish
+from road_graphs.storage.publishing import publish, write_file
 from road_graphs.storage.workspace import PathLike
 
 
@@ -48,7 +48,7 @@ def write_results(folder: Path, manifest: ResultsManifest) -> Results:
         for name, table in Results(folder, manifest).tables().items():
             texts |= {f"{name}.csv": table.csv(), f"{name}.md": table.markdown(), f"{name}.tex": table.latex()}
         for name, text in texts.items():
-            (staging / name).write_text(text, "utf-8")
+            write_file(staging / name, text.encode())
         return manifest
 
     return Results(folder, publish(folder, ResultsManifest, manifest.fingerprint, write)[0])
@@ -68,8 +68,7 @@ def _driving_csv(manifest: ResultsManifest) -> str:
     lines: list[list[object]] = [list(header)]
     for row in manifest.rows:
         about = row.about
-        published = published_driving(about.setting, about.model, about.ood_classes)
         labels = [about.setting, about.data, about.model, about.preset, row.variant]
         for name in about.values:
-            lines.append([*labels, name, *row.mean_and_deviation(name), len(row.seeds), published.get(name)])
+            lines.append([*labels, name, *row.mean_and_deviation(name), len(row.seeds), row.published.get(name)])
     return csv_text(lines)

@@ -11,27 +11,21 @@ import pyarrow.parquet as pq
 from road_graphs.arrays import Array
 from road_graphs.evaluation.gate import gate_metrics, mean
 from road_graphs.evaluation.metrics import Curve, Ranking, detection_metrics
-from road_graphs.evaluation.records import METRICS_FILE, PREDICTIONS_FILE, ClassMetrics, Metrics, Subject
+from road_graphs.evaluation.records import FEWEST_TRACKS, METRICS_FILE, PREDICTIONS_FILE, ClassMetrics, Metrics, Subject
 from road_graphs.evaluation.resampling import TrackResampler
 from road_graphs.evaluation.scored import Scored
 from road_graphs.storage.manifests import pretty_json
+from road_graphs.storage.publishing import atomic_file, write_file
 
 Values = dict[str, float | None]
-_ROAD_COUNTERPARTS = {
-    "car": ["Car"],
-    "pedestrian": ["Ped"],
-    "bicycle": ["Cyc"],
-    "motorcycle": ["Mobike"],
-    "bus": ["Bus"],
-    "truck": ["MedVeh", "LarVeh"],
-}
 _RESAMPLED_SCORES = ("ood_score", "entropy", "width")
 
 
 def write_evaluation(folder: Path, predictions: pa.Table, subject: Subject) -> None:
     text = [field.name for field in predictions.schema if field.type == pa.string()]
-    pq.write_table(predictions, folder / PREDICTIONS_FILE, use_dictionary=text)
-    (folder / METRICS_FILE).write_bytes(pretty_json(measure(predictions.to_pandas(), subject)))
+    with atomic_file(folder / PREDICTIONS_FILE) as partial:
+        pq.write_table(predictions, partial, use_dictionary=text)
+    write_file(folder / METRICS_FILE, pretty_json(measure(predictions.to_pandas(), subject)))
 
 
 def measure(predictions: pd.DataFrame, subject: Subject) -> Metrics:
@@ -43,7 +37,7 @@ def measure(predictions: pd.DataFrame, subject: Subject) -> Metrics:
         values[f"{name}_ood"] = mean(scored.scores[name][scored.is_ood])
     values |= gate_metrics(scored)
     if predictions["is_foreign"].any():
-        values["transfer_accuracy"] = _transfer_accuracy(scored)
+        values["transfer_accuracy"] = _transfer_accuracy(scored, *subject.class_aliases)
 
     return Metrics(
         **msgspec.structs.asdict(subject),
@@ -63,7 +57,10 @@ def measure(predictions: pd.DataFrame, subject: Subject) -> Metrics:
 
 def _intervals(scored: Scored, rankings: dict[str, Ranking]) -> dict[str, tuple[float, float]]:
     tracks = TrackResampler(scored.track, scored.is_ood)
-    curves = {name: rankings[name].weighted_by(tracks.unit) for name in _RESAMPLED_SCORES if name in rankings}
+    if scored.tracks_in(scored.is_known) < FEWEST_TRACKS:
+        return {}
+    names = _RESAMPLED_SCORES if scored.tracks_in(scored.is_ood) >= FEWEST_TRACKS else ()
+    curves = {name: rankings[name].weighted_by(tracks.unit) for name in names if name in rankings}
     known = tracks.unit[scored.is_known]
 
     def statistics(counts: Array) -> Values:
@@ -87,13 +84,12 @@ def _why_undefined(name: str, scored: Scored) -> str:
     return "the test data has no agent of a held-out class"
 
 
-def _transfer_accuracy(scored: Scored) -> float | None:
+def _transfer_accuracy(scored: Scored, own_aliases: dict[str, str], other_aliases: dict[str, str]) -> float | None:
     """Accuracy on the other dataset's agents whose class the model knows, under either dataset's name."""
 
-    def same(first: str, second: str) -> bool:
-        counterparts = _ROAD_COUNTERPARTS
-        is_pair = second in counterparts.get(first, ()) or first in counterparts.get(second, ())
-        return is_pair or first.casefold() == second.casefold()
+    def same(label: str, own: str) -> bool:
+        theirs, ours = (label, other_aliases.get(label, label)), (own, own_aliases.get(own, own))
+        return not set(map(str.casefold, theirs)).isdisjoint(map(str.casefold, ours))
 
     answers = scored.rows.loc[scored.rows["is_foreign"], ["label", "predicted"]].value_counts()
     total = sum(n for (label, _), n in answers.items() if any(same(label, name) for name in scored.class_names))

@@ -39,6 +39,8 @@ class Ranking:
         scores = np.asarray(scores, np.float64)
         if np.isnan(scores).any():
             raise ValueError("A novelty score is NaN")
+        if not np.isin(is_ood, (0, 1)).all():
+            raise ValueError("is_ood must hold booleans, or 1 for novel and 0 for known")
         self._order = np.argsort(-scores, kind="stable")
         self._is_ood = np.asarray(is_ood, bool)[self._order]
         self._ends = np.flatnonzero(np.roll(run_starts(scores[self._order]), -1))

@@ -29,6 +29,15 @@ def write_predictions(tables: Iterable[pa.Table], path: Path, is_csv: bool) -> N
             writer.write_table(table)
 
 
+def is_prediction_file(path: Path) -> bool:
+    is_csv = path.suffix.lower() == ".csv"
+    try:
+        schema = pyarrow.csv.open_csv(path).schema if is_csv else pq.read_schema(path)
+    except pa.ArrowException:
+        return False
+    return {"sequence", "track", "ood_score", "predicted"} <= set(schema.names)
+
+
 def _inert(table: pa.Table, text_columns: list[str]) -> pa.Table:
     """Keep a spreadsheet from running users' text."""
     for name in text_columns:

@@ -8,13 +8,17 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from road_graphs.storage.columns import read_parquet
+from road_graphs.storage.features import Feature
 from road_graphs.storage.manifests import Manifest
+from road_graphs.storage.migrations import geometry_of_version_1
 
 if TYPE_CHECKING:
     import pandas as pd
 
 METRICS_FILE = "metrics.json"
 PREDICTIONS_FILE = "predictions.parquet"
+FEWEST_TRACKS = 5
+"""Resampling fewer gives an interval that is too narrow, and for one track has no width at all."""
 
 
 class Subject(msgspec.Struct, kw_only=True):
@@ -32,6 +36,13 @@ class Subject(msgspec.Struct, kw_only=True):
     false_alarm_rate: float
     frame_steps: list[int]
     """Frame numbers between a window's frames, in the dataset and in any other one."""
+    geometry: list[Feature] = msgspec.field(
+        default_factory=lambda: msgspec.convert(geometry_of_version_1(), list[Feature])
+    )
+    """The features from which a box is drawn."""
+    class_aliases: list[dict[str, str]] = []
+    """Of the dataset and of any other one."""
+    has_papers_data: bool = True
 
 
 class Metrics(Subject, kw_only=True):
@@ -41,7 +52,7 @@ class Metrics(Subject, kw_only=True):
     undefined: dict[str, str]
     """Why."""
     intervals: dict[str, tuple[float, float]]
-    """95%, from resampling whole tracks."""
+    """95%, from resampling whole tracks. Absent where there are too few."""
     counts: dict[str, int]
     by_class: list["ClassMetrics"]
 

@@ -14,7 +14,7 @@ from road_graphs.evaluation.exports import Results
 from road_graphs.evaluation.rendering import Table, number, printable
 from road_graphs.evaluation.results import Row
 from road_graphs.storage.manifests import pretty_json
-from road_graphs.storage.publishing import atomic_file
+from road_graphs.storage.publishing import atomic_file, refuse_unless_signed
 from road_graphs.storage.workspace import PathLike
 
 CELLS = [*TABLE_6, *TABLE_7, "auroc_ood_score", "auprc_ood_score", "fpr95_ood_score"]
@@ -73,6 +73,7 @@ class Regression(NamedTuple):
             case = ElementTree.SubElement(suite, "testcase", classname=printable(check.row), name=printable(check.cell))
             if check.failed:
                 ElementTree.SubElement(case, "failure", type=check.verdict, message=printable(check.detail))
+        refuse_unless_signed(path, b'name="rsg regress"', "a JUnit report")
         with atomic_file(path) as partial:
             ElementTree.ElementTree(suite).write(partial, "utf-8", xml_declaration=True)
 

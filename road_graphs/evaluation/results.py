@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from road_graphs.evaluation.published import published_driving
 from road_graphs.evaluation.records import Metrics
 from road_graphs.storage.manifests import Manifest
 
@@ -28,6 +29,11 @@ class Row(msgspec.Struct, kw_only=True):
     def key(self) -> str:
         about = self.about
         return "/".join(filter(None, [about.setting, about.model, about.preset, self.variant]))
+
+    @property
+    def published(self) -> dict[str, float]:
+        about = self.about
+        return published_driving(about.setting, about.model, about.ood_classes) if about.has_papers_data else {}
 
     def values(self, name: str) -> list[float | None]:
         return [metrics.values.get(name) for metrics in self.seeds]
@@ -52,6 +58,7 @@ class BuildRow(msgspec.Struct, kw_only=True):
     windowing: str
     counts: tuple[int, int, int, int]
     fingerprint: str
+    detector: str | None = None
 
 
 class BenchmarkRow(msgspec.Struct, kw_only=True):

@@ -5,14 +5,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from road_graphs.executors import Executor, LocalExecutor
-from road_graphs.graphs.options import (
-    EDGE_TYPES,
-    NODE_TYPE_FEATURES,
-    SPLITS,
-    Counts,
-    GraphOptions,
-    GraphsManifest,
-)
+from road_graphs.graphs.options import EDGE_TYPES, SPLITS, Counts, GraphOptions, GraphsManifest
 from road_graphs.graphs.parts import PartTask, build_part
 from road_graphs.graphs.planning import plan_stretches
 from road_graphs.graphs.shards import Graphs
@@ -72,11 +65,18 @@ def _write(
         ingest_options=tracks.manifest.options,
         tracks_fingerprint=tracks.manifest.fingerprint,
         options=options,
-        feature_names=[*content.views[options.view], *NODE_TYPE_FEATURES],
+        is_default_view=options.view == next(iter(content.views)),
+        features=content.views[options.view],
+        columns=content.columns,
+        measured_columns=content.measured_columns,
+        detected=content.detected,
         class_names=content.class_names,
+        class_aliases=content.conventions.class_aliases,
         edge_types=EDGE_TYPES,
         frame_rate_hz=content.frame_rate_hz,
+        other_rates=content.other_rates,
         frame_unit=content.frame_unit,
+        logs={one.name: one.group for one in content.sequences if one.group != one.name},
         split_rule=rule,
         frame_coverage=sum(c.frames_in_windows for c in splits.values()) / sum(c.frames for c in splits.values()),
         splits=splits,

@@ -56,5 +56,5 @@ class WindowGraphs(Dataset):  # type: ignore[misc]
 
 
 def load_graphs(path: PathLike | Graphs, split: str) -> WindowGraphs:
-    """The `train`, `val` or `test` graphs of a build, with features in their natural units."""
+    """The `train`, `val` or `test` graphs of a build, with features in their natural units; NaN is missing."""
     return WindowGraphs(Graphs.open(path), choose("split", split, SPLITS))

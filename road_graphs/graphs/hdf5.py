@@ -34,13 +34,13 @@ def read_hdf5(content: bytes, table_name: str) -> pa.Table:
 
 
 def _datasets(column: pa.ChunkedArray) -> dict[str, Any]:
-    if pa.types.is_dictionary(column.type):
+    if pa.types.is_dictionary(column.type) or column.type == pa.string():
         codes, names = codes_and_names(column)
         return {"/codes": codes, "/names": np.array(names, dtype=h5py.string_dtype())}
     if pa.types.is_large_list(column.type):
         lists = column.combine_chunks()
         return {"/values": lists.values.to_numpy(), "/offsets": lists.offsets.to_numpy()}
-    return {"": column.to_numpy()}
+    return {"": (column.fill_null(False) if pa.types.is_boolean(column.type) else column).to_numpy()}
 
 
 def _column(stored: Any) -> pa.Array:

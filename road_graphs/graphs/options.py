@@ -4,15 +4,15 @@ import msgspec
 
 from road_graphs.errors import RsgError, choose
 from road_graphs.limits import MAX_FRAME_NUMBER, MAX_WINDOW
+from road_graphs.storage.features import Feature, names_of
 from road_graphs.storage.manifests import Manifest
+from road_graphs.storage.migrations import graphs_from_version_1
 from road_graphs.storage.tracks import IngestOptions, TracksManifest
 
 SPLITS = ("train", "val", "test")
 FORMATS = ("parquet", "hdf5")
 NODE_TYPE_FEATURES = ["is_scene", "is_agent"]
 EDGE_TYPES = ["self_loop", "scene_agent", "scene_scene", "same_track"]
-_ROAD_WINDOWING = (4, 4, 5)
-_USUAL_WINDOWING = (3, 1, 1)
 
 
 class GraphOptions(msgspec.Struct, frozen=True, kw_only=True):
@@ -34,23 +34,20 @@ def graph_options(
     fold: str | int | None = None,
     format: str = "parquet",
 ) -> GraphOptions:
-    """Check the options and fill in the dataset's defaults, which are the paper's."""
-    defaults = _ROAD_WINDOWING if tracks.dataset.startswith("road") else _USUAL_WINDOWING
-    sizes = {}
-    for name, value, default in zip(("window", "stride", "step"), (window, stride, step), defaults, strict=True):
-        sizes[name] = default if value is None else value
+    """Check the options and fill in the dataset's defaults."""
+    conventions, sizes = tracks.content.conventions, {}
+    for name, value in {"window": window, "stride": stride, "step": step}.items():
+        sizes[name] = getattr(conventions, name) if value is None else value
         limit = MAX_WINDOW if name == "window" else MAX_FRAME_NUMBER // MAX_WINDOW
         if not 1 <= sizes[name] <= limit:
             raise RsgError(f"--{name} must be between 1 and {limit}, not {value}.")
-    if fold is not None and tracks.dataset != "road":
-        raise RsgError(f"--fold applies only to --dataset road, not {tracks.dataset}. Leave it out.")
-    views = list(tracks.content.views)
+    views, folds = list(tracks.content.views), conventions.folds
+    if fold is not None and not folds:
+        raise RsgError(f"--fold applies only to data with official folds, not to {tracks.dataset}. Leave it out.")
     return GraphOptions(
         **sizes,
         view=choose(f"view of this {tracks.dataset} data", view or views[0], views),
-        fold=choose("fold", str(1 if fold is None else fold), ["1", "2", "3", "paper"])
-        if tracks.dataset == "road"
-        else None,
+        fold=choose("fold", folds[0] if fold is None else str(fold), folds) if folds else None,
         format=choose("format", format, FORMATS),
     )
 
@@ -80,6 +77,8 @@ class ShardInfo(msgspec.Struct, kw_only=True):
 
 class GraphsManifest(Manifest, kw_only=True):
     KIND = "graphs"
+    VERSION = 2
+    MIGRATIONS = (graphs_from_version_1,)
     MADE_BY = "`rsg build-graphs`"
 
     dataset: str
@@ -88,17 +87,31 @@ class GraphsManifest(Manifest, kw_only=True):
     ingest_options: IngestOptions
     tracks_fingerprint: str
     options: GraphOptions
-    feature_names: list[str]
+    is_default_view: bool = True
+    features: list[Feature]
+    columns: dict[str, str] = msgspec.field(default_factory=dict)
+    """Like `measured_columns` and `detected`, as the tracks describe them."""
+    measured_columns: list[str] = msgspec.field(default_factory=list)
+    detected: dict[str, tuple[int, int]] = msgspec.field(default_factory=dict)
     class_names: list[str]
+    class_aliases: dict[str, str]
     edge_types: list[str]
     frame_rate_hz: float | None
+    other_rates: dict[str, float] = msgspec.field(default_factory=dict)
+    """By sequence, for those at another frame rate."""
     frame_unit: int
+    logs: dict[str, str] = msgspec.field(default_factory=dict)
+    """By sequence, for those that are not a log of their own."""
     split_rule: str
     frame_coverage: float
     """The share of annotated frames that some window holds."""
     splits: dict[str, Counts]
     source_counts: dict[str, int]
     shards: list[ShardInfo]
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [*names_of(self.features), *NODE_TYPE_FEATURES]
 
     def sequences(self, *splits: str) -> list[str]:
         return sorted({name for shard in self.shards if shard.split in splits for name in shard.sequences})

@@ -9,9 +9,9 @@ import numpy as np
 from road_graphs.arrays import Array
 from road_graphs.graphs.nodes import nodes_from_tracks
 from road_graphs.graphs.options import SPLITS, Counts, GraphOptions, ShardInfo
-from road_graphs.graphs.shards import windowing_of, write_shard
+from road_graphs.graphs.shards import write_shard
 from road_graphs.graphs.topology import connect
-from road_graphs.graphs.windows import complete_windows
+from road_graphs.graphs.windows import Windowing, at_pace
 from road_graphs.storage.tracks import Tracks
 
 
@@ -21,8 +21,8 @@ class Stretch:
 
     sequence: str
     split: str
-    first_frame: int
-    last_frame: int
+    first_tick: int
+    last_tick: int
 
 
 @dataclass(frozen=True)
@@ -37,32 +37,27 @@ class PartTask:
 
 def build_part(task: PartTask) -> list[tuple[ShardInfo, Counts]]:
     content = task.tracks.manifest.content
-    windowing = windowing_of(task.options, content.frame_unit)
-    everything, left_out = nodes_from_tracks(
-        task.tracks.read("frames", task.part),
-        task.tracks.read("agents", task.part),
-        content.views[task.options.view],
-        content.class_names,
-        {*content.unmapped_categories, *content.object_categories},
-    )
+    windowing, view = Windowing.of(task.options, content), task.options.view
+    unwanted = {*content.unmapped_categories, *content.object_categories}
+    everything, left_out = nodes_from_tracks(task.tracks, task.part, view, unwanted)
+    everything = at_pace(everything, content.views[view], windowing)
     results = []
     for split in SPLITS:
         stretches = {stretch.sequence: stretch for stretch in task.stretches if stretch.split == split}
         if not stretches:
             continue
         spans = [stretches.get(name, Stretch(name, split, 0, -1)) for name in everything.sequence_names]
-        first, last = np.array([(span.first_frame, span.last_frame) for span in spans], np.int32).T
-        frame, sequence = everything.frame, everything.sequence
-        nodes = everything.select((frame >= first[sequence]) & (frame <= last[sequence]))
+        first, last = np.array([(span.first_tick, span.last_tick) for span in spans], np.int32).T
+        tick, sequence = everything.tick, everything.sequence
+        nodes = everything.select((tick >= first[sequence]) & (tick <= last[sequence]))
         scenes = nodes.frame_bounds[:-1]
-        is_start = windowing.starts(nodes.frame[scenes], first[nodes.sequence[scenes]])
-        windows = complete_windows(nodes.frame_keys, is_start, windowing)
-        topology = connect(nodes, windows, windowing.step)
+        windows = windowing.complete(nodes.frame_sequence, nodes.tick[scenes], nodes.sequence_names, first)
+        topology = connect(nodes, windows, windowing)
         path = f"{task.subfolder}/{split}-{task.part:05d}"
         write_shard(task.folder / path, task.options.format, nodes, topology)
 
         by_class: Array = np.bincount(nodes.label[topology.rows] + 1, minlength=len(nodes.class_names) + 1)[1:]
-        possible = sum(windowing.possible(span.first_frame, span.last_frame) for span in stretches.values())
+        possible = sum(windowing.possible(name, span.first_tick, span.last_tick) for name, span in stretches.items())
         counts = Counts(
             graphs=len(windows),
             nodes=len(topology.rows),

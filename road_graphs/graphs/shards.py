@@ -8,15 +8,11 @@ import pyarrow as pa
 
 from road_graphs.arrays import Array, run_starts
 from road_graphs.graphs.nodes import Nodes
-from road_graphs.graphs.options import GraphOptions, GraphsManifest, ShardInfo
+from road_graphs.graphs.options import GraphsManifest, ShardInfo
 from road_graphs.graphs.topology import Topology
 from road_graphs.graphs.windows import Windowing
 from road_graphs.storage.columns import named, read_parquet, write_parquet
 from road_graphs.storage.workspace import PathLike
-
-
-def windowing_of(options: GraphOptions, frame_unit: int) -> Windowing:
-    return Windowing(options.window, options.stride * frame_unit, options.step * frame_unit)
 
 
 def window_numbers(nodes: Nodes, topology: Topology) -> Array:
@@ -63,10 +59,10 @@ class Graphs:
 
     @property
     def windowing(self) -> Windowing:
-        return windowing_of(self.manifest.options, self.manifest.frame_unit)
+        return Windowing.of(self.manifest.options, self.manifest)
 
     def nodes(self, shard: ShardInfo) -> Nodes:
-        return Nodes.from_arrow(self._table(shard, "nodes"), self.manifest.feature_names, self.manifest.class_names)
+        return Nodes.from_arrow(self._table(shard, "nodes"), self.manifest)
 
     def topology(self, shard: ShardInfo) -> Topology:
         table = self._table(shard, "graphs")

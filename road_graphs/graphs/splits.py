@@ -1,9 +1,13 @@
-"""Which sequences train, validate and test. Whole sequences only, so that no frame or track leaks."""
+"""Which sequences train, validate and test. Whole logs where there are enough, so that no frame or track leaks."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
+import numpy as np
+
+from road_graphs.arrays import Array
 from road_graphs.graphs.options import SPLITS
 from road_graphs.storage.fingerprints import value_digest
 from road_graphs.storage.tracks import SequenceInfo
@@ -11,6 +15,8 @@ from road_graphs.storage.tracks import SequenceInfo
 _HELD_OUT_OF_TRAINING = 0.2
 _UNLISTED_SHARE = 0.15
 _MINI_TEST_SCENE = "scene-0103"
+_WORTH_OF_A_CLASS = np.array([4, 1, 2])  # In train, val and test.
+_SWAP_CANDIDATES = 30
 
 
 class Assignment(NamedTuple):
@@ -18,16 +24,15 @@ class Assignment(NamedTuple):
     rule: str
 
 
-def assign_splits(dataset: str, sequences: Sequence[SequenceInfo], fold: str | None) -> Assignment:
-    if dataset == "road" and fold == "paper":
-        return _paper_groups(sequences)
-    if dataset.startswith("road"):
-        return _road(sequences, f"_{fold}" if fold else "")
-    if dataset == "nuscenes":
-        return _nuscenes(sequences)
+def assign_splits(rule: str, sequences: Sequence[SequenceInfo], fold: str | None) -> Assignment:
+    """`rule` is the source's own, from its `Conventions`."""
+    if rule == "road":
+        return _paper_groups(sequences) if fold == "paper" else _road(sequences, f"_{fold}" if fold else "")
+    if rule == "official":
+        return _official(sequences)
     if any(sequence.splits for sequence in sequences):
         return Assignment({sequence.name: sequence.splits[0] for sequence in sequences}, "the table's split column")
-    return Assignment(_divide(sequences), "sequences divided 70/15/15 by a hash of their names")
+    return _divide(sequences)
 
 
 def _having(sequences: Sequence[SequenceInfo], split_id: str) -> list[SequenceInfo]:
@@ -60,7 +65,7 @@ def _paper_groups(sequences: Sequence[SequenceInfo]) -> Assignment:
     return Assignment(split_of, rule)
 
 
-def _nuscenes(sequences: Sequence[SequenceInfo]) -> Assignment:
+def _official(sequences: Sequence[SequenceInfo]) -> Assignment:
     if mini := _having(sequences, "mini_train") + _having(sequences, "mini_val"):
         split_of = _all(mini, "val") | _all(_having(mini, "mini_train"), "train")
         split_of |= {name: "test" for name in split_of if name == _MINI_TEST_SCENE}
@@ -72,8 +77,9 @@ def _nuscenes(sequences: Sequence[SequenceInfo]) -> Assignment:
     split_of |= _all(halves["val"], "val") | _all(halves["test"], "test")
     unlisted = [sequence for sequence in sequences if not sequence.splits]
     rules = ["train = official train, and official val divided by log into val and test"] if split_of else []
-    rules += ["scenes in no official split divided 70/15/15 by log"] if unlisted else []
-    return Assignment(split_of | _divide(unlisted), "; ".join(rules))
+    rest = _divide(unlisted)
+    rules += [("the rest: " if split_of else "") + rest.rule] if unlisted else []
+    return Assignment(split_of | rest.split_of, "; ".join(rules))
 
 
 def _groups(sequences: Sequence[SequenceInfo], at_least: int) -> list[list[SequenceInfo]]:
@@ -85,8 +91,36 @@ def _groups(sequences: Sequence[SequenceInfo], at_least: int) -> list[list[Seque
     return [groups[key] for key in sorted(groups)]
 
 
-def _divide(sequences: Sequence[SequenceInfo]) -> dict[str, str]:
-    groups = _groups(sequences, at_least=len(SPLITS))
+def _divide(sequences: Sequence[SequenceInfo]) -> Assignment:
+    groups, logs = _groups(sequences, at_least=len(SPLITS)), len({sequence.group for sequence in sequences})
     held = max(1, round(len(groups) * _UNLISTED_SHARE))
     splits = ["train"] * max(1, len(groups) - 2 * held) + ["test"] * held + ["val"] * held
-    return {sequence.name: split for group, split in zip(groups, splits, strict=False) for sequence in group}
+    places = _spread_rare_classes(groups, np.array([SPLITS.index(split) for split in splits[: len(groups)]], int))
+    split_of = {one.name: SPLITS[place] for group, place in zip(groups, places, strict=True) for one in group}
+    unit = "logs" if logs == len(groups) < len(sequences) else "sequences"
+    caveat = f"; {logs} logs are too few to keep each in one split" if logs < len(groups) else ""
+    return Assignment(split_of, f"{unit} divided 70/15/15, with rare classes on both sides where possible{caveat}")
+
+
+def _spread_rare_classes(groups: Sequence[Sequence[SequenceInfo]], places: Array) -> Array:
+    """Swap groups between splits while that brings a class to a split that lacks it."""
+    present = [{name for sequence in group for name in sequence.classes} for group in groups]
+    names = sorted(set().union(*present))
+    has = np.array([[name in own for name in names] for own in present], int).reshape(len(groups), len(names))
+    has = has[:, has.sum(axis=0) > 1]
+    while swap := _helpful_swap(has, places):
+        places[swap] = places[swap[::-1]]
+    return places
+
+
+def _helpful_swap(has: Array, places: Array) -> list[int]:
+    counts = np.array([has[places == place].sum(axis=0) for place in range(len(SPLITS))])
+    for place, lacking in np.argwhere(counts == 0):
+        givers, takers = np.flatnonzero(has[:, lacking]), np.flatnonzero(places == place)
+        for giver, taker in product(givers[:_SWAP_CANDIDATES], takers[:_SWAP_CANDIDATES]):
+            after = counts.copy()
+            after[place] += has[giver] - has[taker]
+            after[places[giver]] -= has[giver] - has[taker]
+            if _WORTH_OF_A_CLASS @ ((after > 0).sum(axis=1) - (counts > 0).sum(axis=1)) > 0:
+                return [giver, taker]
+    return []

@@ -9,6 +9,7 @@ from road_graphs.arrays import Array, offsets, ranges
 from road_graphs.errors import RsgError
 from road_graphs.graphs.nodes import Nodes
 from road_graphs.graphs.options import EDGE_TYPES
+from road_graphs.graphs.windows import Windowing
 from road_graphs.limits import MAX_NODES_PER_WINDOW
 
 SELF_LOOP, SCENE_AGENT, SCENE_SCENE, SAME_TRACK = range(len(EDGE_TYPES))
@@ -57,8 +58,8 @@ class Topology:
         )
 
 
-def connect(nodes: Nodes, windows: Array, step: int) -> Topology:
-    """Build a graph for each row of `windows`: frame positions `step` numbers apart, or -1 for none."""
+def connect(nodes: Nodes, windows: Array, windowing: Windowing) -> Topology:
+    """Build a graph for each row of `windows`: frame positions one step apart, or -1 for none."""
     frame_starts, frame_sizes = nodes.frame_bounds[:-1], np.diff(nodes.frame_bounds)
     sizes = np.where(windows >= 0, frame_sizes[windows], 0)
     graph_sizes = sizes.sum(axis=1)
@@ -72,7 +73,7 @@ def connect(nodes: Nodes, windows: Array, step: int) -> Topology:
     scene_positions = sizes.cumsum(axis=1) - sizes
     shifts = frame_starts[windows] - scene_positions
     position, scene = (rows - per_node(shifts)).astype(np.int32), per_node(scene_positions)
-    earlier_row = nodes.earlier_rows(step)[rows]
+    earlier_row = nodes.earlier_rows(windowing.steps(nodes))[rows]
     earlier = (earlier_row - per_node(np.roll(shifts, 1, axis=1))).astype(np.int32)
     source, target, slots = window_edges(position, scene, earlier, (earlier_row >= 0) & (scene > 0))
     types = np.empty((len(rows), _SLOTS), np.int8)

@@ -1,33 +1,56 @@
 """Where to draw an agent, from whichever features a dataset has."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from road_graphs.arrays import Array
-from road_graphs.storage.tracks import BOX_FEATURES
+from road_graphs.sources.geometry import EARTH_RADIUS_M
+from road_graphs.storage.features import Feature, Role, to_si, with_role
 
 _DEFAULT_SIZE_M = 1.0
+_FAR_FROM_THE_ORIGIN_M = 1000
 
 
 class Shapes(NamedTuple):
     plane: str
     """`image`: fractions, y down. `ground`: metres, x forward and y to the left."""
     boxes: Array
-    """Rows of x, y, extent along x, extent along y, heading."""
+    """Rows of x, y, extent along x, extent along y, heading; NaN for a box that has no place."""
+
+    @property
+    def is_drawn(self) -> Array:
+        return np.asarray(np.isfinite(self.boxes).all(axis=1))
 
 
-def shapes_of(features: Mapping[str, Array]) -> Shapes | None:
-    def first(*names: str, default: float = np.nan) -> Array:
-        found = next((features[name] for name in names if name in features), None)
-        return np.full(len(next(iter(features.values()), ())), default) if found is None else np.asarray(found, float)
+def shapes_of(columns: Mapping[str, Array], features: Sequence[Feature]) -> Shapes | None:
+    given = [one for one in features if one.name in columns and not np.isnan(columns[one.name]).all()]
+    if not given:
+        return None
+    absent = np.full(len(columns[given[0].name]), np.nan)
 
-    image = np.stack([*map(first, BOX_FEATURES), first(default=0)], axis=1)
-    sizes = [first(f"{name}_m", name, default=_DEFAULT_SIZE_M) for name in ("length", "width")]
-    heading = first("heading_rad", "heading", "yaw", default=0)
-    ground = np.stack([first("x_m", "x"), first("y_m", "y"), *sizes, heading], axis=1)
-    for shapes in (Shapes("image", image), Shapes("ground", ground)):
-        if len(shapes.boxes) and np.isfinite(shapes.boxes).all():
-            return shapes
-    return None
+    def column(role: Role, axis: str = "", default: float = np.nan) -> Array:
+        one = with_role(given, role, axis)
+        values = (
+            absent
+            if one is None
+            else np.asarray(columns[one.name], float) * (1 if axis in ("lon", "lat") else to_si(one.unit))
+        )
+        return np.where(np.isnan(values), default, values)
+
+    if box := with_role(given, "image_box", "x"):
+        image = np.column_stack([column("image_box", axis) for axis in ("x", "y", "width", "height")])
+        if box.unit == "px":  # The image is at least as large as its boxes reach.
+            image /= np.tile(np.fmax.reduce(image[:, :2] + image[:, 2:] / 2).clip(min=1), 2)
+        shapes = Shapes("image", np.column_stack([image, np.zeros(len(image))]))
+    else:
+        places = np.column_stack([column("position", axis) for axis in "xy"])
+        if with_role(given, "position", "lat") and not with_role(given, "position", "x"):
+            east, north = (np.radians(column("position", axis)) for axis in ("lon", "lat"))
+            places = np.column_stack([east * np.cos(np.nanmean(north)), north]) * EARTH_RADIUS_M
+        middle = (np.fmin.reduce(places) + np.fmax.reduce(places)) / 2
+        places -= middle * (np.hypot(*middle) > _FAR_FROM_THE_ORIGIN_M)
+        sizes = [column("size", axis, _DEFAULT_SIZE_M) for axis in ("length", "width")]
+        shapes = Shapes("ground", np.column_stack([places, *sizes, column("heading", default=0)]))
+    return shapes if shapes.is_drawn.any() else None

@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 
 from road_graphs.driving.runs import Run, RunManifest
-from road_graphs.errors import RsgError, choose
+from road_graphs.errors import choose
 from road_graphs.evaluation.driving_tables import driving_tables
 from road_graphs.evaluation.exports import Results
 from road_graphs.evaluation.records import Evaluation, EvaluationManifest
@@ -20,7 +20,7 @@ from road_graphs.report.benchmark_figures import benchmark_plots
 from road_graphs.report.run_figures import run_plots
 from road_graphs.report.scenes import viewer_data
 from road_graphs.report.style import Plot, save_figure, styled
-from road_graphs.storage.publishing import atomic_file
+from road_graphs.storage.publishing import atomic_file, refuse_unless_signed
 from road_graphs.storage.workspace import PathLike
 
 _MAX_RUNS_IN_DETAIL = 12
@@ -64,8 +64,7 @@ def write_report(
     results = [Results.open(folder) for folder in folders if (folder / ResultsManifest.FILE).exists()]
     runs = [_open_run(folder) for folder in folders if not (folder / ResultsManifest.FILE).exists()]
     path = Path(out) if out else folders[0] / "report.html"
-    if path.exists() and _SIGNATURE.encode() not in path.read_bytes()[:1000]:
-        raise RsgError(f"{path} exists and is not a report. Choose another --out.")
+    refuse_unless_signed(path, _SIGNATURE.encode(), "a report")
 
     rows = [Row(seeds=[run.metrics]) for run in runs]
     tables = [*(t for result in results for t in result.tables().values()), *driving_tables(rows).values()]
@@ -114,5 +113,5 @@ def _section(index: int, row: Row, run: Evaluation, files: _FigureFiles, byte_bu
         "metrics": metrics,
         "headlines": [(number(metrics.values[name]), text) for name, text in _HEADLINES.items()],
         "images": files.embedded(plots if len(scored.rows) else [], f"{index + 1}-{row.key}"),
-        "viewer": viewer_data(scored, metrics.frame_steps, byte_budget),
+        "viewer": viewer_data(scored, metrics, byte_budget),
     }

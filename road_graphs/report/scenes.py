@@ -7,8 +7,10 @@ import pandas as pd
 
 from road_graphs.driving.predictions_format import FEATURE_PREFIX, LARGEST_MASSES
 from road_graphs.evaluation.ranking import rank_tracks
+from road_graphs.evaluation.records import Subject
 from road_graphs.evaluation.scored import Scored
 from road_graphs.report.geometry import shapes_of
+from road_graphs.storage.features import Feature
 
 _LISTED = 12
 _FRAMES_AROUND_AN_EVENT = 20
@@ -16,7 +18,7 @@ _SCALE = 1000  # Probabilities are sent as whole thousandths.
 _BYTES_PER_BOX, _BYTES_PER_CLASS = 90, 12
 
 
-def viewer_data(scored: Scored, steps: list[int], byte_budget: int) -> dict[str, Any]:
+def viewer_data(scored: Scored, subject: Subject, byte_budget: int) -> dict[str, Any]:
     # The paper preset scores a box once for each window. The first of them has seen the least of its future.
     rows = scored.rows.assign(scene=scored.sequence, agent=scored.track).drop_duplicates(["agent", "frame"])
     rows = rows.sort_values(["scene", "frame"], kind="stable").reset_index(drop=True)
@@ -34,13 +36,15 @@ def viewer_data(scored: Scored, steps: list[int], byte_budget: int) -> dict[str,
 
     budget = byte_budget // (_BYTES_PER_BOX + _BYTES_PER_CLASS * len(scored.class_names))
     kept = rows[_within_budget(rows, np.concatenate([novel_rows, error_rows]), budget)]
-    scenes = [scene for _, part in kept.groupby("scene") if (scene := _scene(part, scored.class_names))]
-    drawn = {scene["id"] for scene in scenes}
+    scenes = [
+        scene for _, part in kept.groupby("scene") if (scene := _scene(part, scored.class_names, subject.geometry))
+    ]
+    drawn = {key for scene in scenes for key in zip(scene["agent"], scene["frame"], strict=True)}
 
     def events(chosen: Any, values: Any) -> list[dict[str, Any]]:
         columns = ["scene", "frame", "agent", "track", "label", "predicted", "is_ood"]
         found = rows.loc[chosen, columns].assign(value=np.round(np.asarray(values, float), 3))
-        return list(found[found.index.isin(kept.index) & found["scene"].isin(drawn)].to_dict("records"))
+        return [event for event in found.to_dict("records") if (event["agent"], event["frame"]) in drawn]
 
     shown = sum(len(scene["frame"]) for scene in scenes)
     omitted = (
@@ -49,7 +53,7 @@ def viewer_data(scored: Scored, steps: list[int], byte_budget: int) -> dict[str,
     )
     return {
         "classes": scored.class_names,
-        "steps": steps,
+        "steps": subject.frame_steps,
         "has_beliefs": "ignorance" in rows,
         "scenes": scenes,
         "novel": events(novel_rows, novel["ood_score"]),
@@ -69,13 +73,14 @@ def _within_budget(rows: pd.DataFrame, events: Any, budget: int) -> Any:
     return np.isin(frame, order[np.cumsum(sizes[order]) <= budget])
 
 
-def _scene(rows: pd.DataFrame, classes: list[str]) -> dict[str, Any] | None:
+def _scene(rows: pd.DataFrame, classes: list[str], geometry: list[Feature]) -> dict[str, Any] | None:
     features = {
         name.removeprefix(FEATURE_PREFIX): rows[name].to_numpy() for name in rows if name.startswith(FEATURE_PREFIX)
     }
-    shapes = shapes_of(features)
+    shapes = shapes_of(features, geometry)
     if shapes is None:
         return None
+    rows, boxes = rows[shapes.is_drawn], shapes.boxes[shapes.is_drawn]
 
     def thousandths(*columns: str) -> Any:
         return np.rint(rows[list(columns)].to_numpy() * _SCALE).astype(int).tolist()
@@ -91,7 +96,7 @@ def _scene(rows: pd.DataFrame, classes: list[str]) -> dict[str, Any] | None:
         "name": f"{rows['dataset'].iloc[0]}: {rows['sequence'].iloc[0]}",
         "is_foreign": bool(rows["is_foreign"].iloc[0]),
         "plane": shapes.plane,
-        "box": shapes.boxes.round(3 if shapes.plane == "image" else 2).tolist(),
+        "box": boxes.round(3 if shapes.plane == "image" else 2).tolist(),
         **{name: rows[name].astype(int).tolist() for name in ("frame", "agent", "is_ood", "flagged")},
         **{name: coded(name) for name in ("track", "label", "predicted")},
         "score": rows["ood_score"].round(2).tolist(),

@@ -12,10 +12,11 @@ from cycler import cycler
 from matplotlib.figure import Figure
 
 from road_graphs.errors import choose
-from road_graphs.storage.publishing import atomic_file
+from road_graphs.storage.publishing import atomic_file, refuse_unless_signed
 
 KNOWN, NOVEL, MUTED = "#2a6fb0", "#d9480f", "#8a94a0"
 PALETTE = [KNOWN, NOVEL, "#2b8a3e", "#7048a8", "#c9950a", MUTED, "#0b8793", "#c2255c"]
+_SIGNATURE = "Drawn by road-graphs"
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # A dollar sign in a class name stays a dollar sign.
     "text.usetex": False,
@@ -56,5 +57,6 @@ def new_axes(title: str, x_label: str = "", y_label: str = "", size: tuple[float
 
 def save_figure(figure: Figure, path: Path) -> None:
     kind = choose("figure format", path.suffix.lstrip("."), ["png", "pdf", "svg"])
+    refuse_unless_signed(path, _SIGNATURE.encode(), "a figure")
     with atomic_file(path) as partial:
-        figure.savefig(partial, format=kind, dpi=200)
+        figure.savefig(partial, format=kind, dpi=200, metadata={"Creator": _SIGNATURE})

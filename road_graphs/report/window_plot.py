@@ -37,17 +37,19 @@ def plot_window(folder: Path, split: str, index: int, out: Path) -> None:
         topology.rows[slice(*topology.node_bounds[index : index + 2])],
         slice(*topology.edge_bounds[index : index + 2]),
     )
-    shapes = shapes_of({name: values[rows] for name, values in nodes.features.items()})
+    is_agent = nodes.is_agent[rows]
+    columns = {name: np.where(is_agent, values[rows], np.nan) for name, values in nodes.features.items()}
+    shapes = shapes_of(columns, graphs.manifest.features)
     if shapes is None:
-        raise RsgError(f"{folder} has no positions to draw. Name them x_m and y_m in the table.")
-    boxes, is_agent = shapes.boxes.copy(), nodes.is_agent[rows]
+        raise RsgError(f"This window of {folder} has no positions or image boxes to draw. Try another --index.")
+    boxes, is_drawn = shapes.boxes.copy(), shapes.is_drawn
     if shapes.plane == "image":
         boxes[:, 1] = 1 - boxes[:, 1]
         boxes[:, [1, 3]] *= 0.75
     else:  # Turn forward to point up, and fit the agents into a unit square.
         places = np.stack([-boxes[:, 1], boxes[:, 0]], axis=1)
-        places -= places[is_agent].mean(axis=0) if is_agent.any() else 0
-        reach = 2.2 * max(np.abs(places[is_agent]).max(initial=0), 1)
+        places -= places[is_drawn].mean(axis=0)
+        reach = 2.2 * max(np.abs(places[is_drawn]).max(), 1)
         boxes = np.column_stack([places / reach + 0.5, boxes[:, 2:4] / reach, boxes[:, 4] + np.pi / 2])
     frames, panel = np.unique(nodes.frame[rows], return_inverse=True)
     height = 0.75 if shapes.plane == "image" else 1.0
@@ -68,8 +70,8 @@ def plot_window(folder: Path, split: str, index: int, out: Path) -> None:
             axes.add_patch(Rectangle((1.06 * place, 0), 1, height, fill=False, color=MUTED, linewidth=0.6))
             axes.text(1.06 * place + 0.5, -0.02, f"frame {frame}", ha="center", va="top")
         axes.plot(*boxes[~is_agent, :2].T, "D", color="black", label="scene node")
-        for order, label in enumerate(np.unique(nodes.label[rows][is_agent])):
-            members, colour = boxes[is_agent & (nodes.label[rows] == label)], PALETTE[order % len(PALETTE)]
+        for order, label in enumerate(np.unique(nodes.label[rows][is_drawn])):
+            members, colour = boxes[is_drawn & (nodes.label[rows] == label)], PALETTE[order % len(PALETTE)]
             axes.plot(
                 *members[:, :2].T, ".", color=colour, label=nodes.class_names[label] if label >= 0 else "unlabelled"
             )

@@ -2,14 +2,22 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 
 from road_graphs.errors import RsgError, choose, listing
 from road_graphs.executors import Executor, LocalExecutor
+from road_graphs.sources.av2 import Av2Source
+from road_graphs.sources.bdd100k import Bdd100kSource
+from road_graphs.sources.files import NOTHING, Found
+from road_graphs.sources.interface import Reading, Source
+from road_graphs.sources.kitti import KittiSource
+from road_graphs.sources.mot import MotSource
 from road_graphs.sources.nuscenes.source import NuScenesSource, convert
 from road_graphs.sources.nuscenes.tables import LiveTables
 from road_graphs.sources.road import ROAD, ROAD_WAYMO
@@ -20,30 +28,18 @@ from road_graphs.storage.tracks import Description, IngestOptions, PartWriter, T
 from road_graphs.storage.workspace import PathLike, Workspace
 
 log = logging.getLogger(__name__)
-
-
-class Source(Protocol):
-    @property
-    def where_to_get(self) -> str: ...
-
-    @property
-    def options(self) -> tuple[str, ...]:
-        """The fields of `IngestOptions` that it heeds."""
-
-    def files(self, path: Path, /) -> list[Path]:
-        """The files to read at `path`, which exists; none if the dataset is not there."""
-
-    def read(
-        self, files: list[Path], options: IngestOptions, writer: PartWriter, executor: Executor, /
-    ) -> Description: ...
-
-
 SOURCES: dict[str, Source] = {
     "road": ROAD,
     "road-waymo": ROAD_WAYMO,
     "nuscenes": NuScenesSource(),
+    "kitti": KittiSource(),
+    "av2": Av2Source(),
+    "bdd100k": Bdd100kSource(),
+    "mot": MotSource(),
     "table": TableSource(),
 }
+_SHARED_OPTIONS = ("detections", "min_score", "class_map", "known_roles")
+_SYNTHESISED = ("road", "road-waymo", "nuscenes")
 
 
 def ingest(
@@ -60,24 +56,27 @@ def ingest(
     """
     dataset, workspace = choose("dataset", dataset, SOURCES), Workspace(data)
     reader, chosen = SOURCES[dataset], _checked(dataset, options or IngestOptions())
-    read: Callable[[PartWriter], Description]
+    read: Callable[[Reading], Description] = reader.read
+    origin, found, detected = None, NOTHING, _detection_files(dataset, chosen.detections)
     if dataset == "nuscenes" and hasattr(source, "sample_annotation"):
         live = LiveTables(source)
-        origin, digests = None, [_table_digest(table) for table in live.tables.values()]
-        read = lambda writer: convert(live, chosen, writer)  # noqa: E731
+        read = partial(convert, {"": lambda: live})
+        digests = {name: _table_digest(table) for name, table in live.tables.items()}
     else:
         path = Path(source) if source is not None else workspace.raw / dataset
-        files = source_files(dataset, path)
-        if not files:
-            raise RsgError(_missing_dataset(dataset, path, workspace))
-        origin, digests = str(path.resolve()), [remembered_digest(f, workspace.fingerprints) for f in files]
-        read = lambda writer: reader.read(files, chosen, writer, executor or LocalExecutor())  # noqa: E731
-    detections = chosen.detections and remembered_digest(Path(chosen.detections), workspace.fingerprints)
-    portable = msgspec.structs.replace(chosen, detections=detections)
-    fingerprint = value_digest(TracksManifest.VERSION, dataset, digests, portable)
+        origin, found = str(path.resolve()), source_files(dataset, path)
+        if not found.files:
+            raise RsgError(_missing_dataset(dataset, path, workspace, found))
+        digests = _digests(found, workspace)
+    if passed_over := [*found.passed_over, *detected.passed_over]:
+        log.warning("Not read as %s data: %s", dataset, listing(passed_over, 10))
+    portable = msgspec.structs.replace(chosen, detections=None)
+    fingerprint = value_digest(TracksManifest.VERSION, dataset, digests, _digests(detected, workspace), portable)
 
     def write(staging: Path) -> TracksManifest:
-        content = read(PartWriter(staging, fingerprint))
+        files, detections = ({name: file.resolve() for name, file in one.files.items()} for one in (found, detected))
+        writer, where = PartWriter(staging, fingerprint), origin or "the devkit's tables"
+        content = read(Reading(where, files, detections, chosen, writer, executor or LocalExecutor()))
         return TracksManifest(fingerprint=fingerprint, dataset=dataset, source=origin, options=chosen, content=content)
 
     folder = workspace.tracks / f"{dataset}-{fingerprint[:8]}"
@@ -88,26 +87,53 @@ def ingest(
     return Tracks(folder, manifest)
 
 
-def source_files(dataset: str, path: Path) -> list[Path]:
-    return SOURCES[dataset].files(path) if path.exists() else []
+def source_files(dataset: str, path: Path) -> Found:
+    return SOURCES[dataset].files(path) if path.exists() else NOTHING
+
+
+def input_files(tracks: TracksManifest) -> list[Path]:
+    """The user's files that these tracks come from, as far as they are still there."""
+    source, detections = tracks.source, tracks.options.detections
+    found = source_files(tracks.dataset, Path(source)) if source else NOTHING
+    detected = _detection_files(tracks.dataset, detections) if detections and Path(detections).exists() else NOTHING
+    return [*found.files.values(), *detected.files.values()]
+
+
+def _detection_files(dataset: str, path: str | None) -> Found:
+    if path is None:
+        return NOTHING
+    found = SOURCES[dataset].detection_files(Path(path)) if Path(path).exists() else NOTHING
+    if not found.files:
+        raise RsgError(f"No {dataset} detections at {path}. See docs/sources.md for what --detections takes.")
+    return found
+
+
+def _digests(found: Found, workspace: Workspace) -> dict[str, str]:
+    return {name: remembered_digest(file, workspace.fingerprints) for name, file in found.files.items()}
 
 
 def _checked(dataset: str, options: IngestOptions) -> IngestOptions:
-    if foreign := set(msgspec.to_builtins(options)) - set(SOURCES[dataset].options):
+    detections = None if options.detections is None else str(Path(options.detections).resolve())
+    known_roles = options.known_roles if "roles" in SOURCES[dataset].options else {}
+    options = msgspec.structs.replace(options, detections=detections, known_roles=known_roles)
+    if foreign := set(msgspec.to_builtins(options)) - {*_SHARED_OPTIONS, *SOURCES[dataset].options}:
         flags = listing(f"--{name.replace('_', '-')}" for name in sorted(foreign))
         raise RsgError(f"{flags} does not apply to --dataset {dataset}. Leave it out.")
-    if options.detections is None:
-        return options
-    if not Path(options.detections).is_file():
-        raise RsgError(f"{options.detections} is not a file. Pass a submission's JSON file as --detections.")
-    return msgspec.structs.replace(options, detections=str(Path(options.detections).resolve()))
+    if options.fps is not None and not 0 < options.fps < np.inf:
+        raise RsgError(f"--fps must be a positive number, not {options.fps}.")
+    if options.min_score is not None and not np.isfinite(options.min_score):
+        raise RsgError(f"--min-score must be a finite number, not {options.min_score}.")
+    if options.image_size is not None and (len(options.image_size) != 2 or min(options.image_size) <= 0):
+        raise RsgError(f"--image-size must be a positive width and height, not {options.image_size}.")
+    return options
 
 
-def _missing_dataset(dataset: str, path: Path, workspace: Workspace) -> str:
+def _missing_dataset(dataset: str, path: Path, workspace: Workspace, found: Found) -> str:
     home = workspace.raw / dataset
-    trial = "" if dataset == "table" else f" To try it on synthetic data: rsg synth --dataset {dataset} --out {home}"
+    only = f" It has only {listing(found.passed_over, 3)}." if found.passed_over else ""
+    trial = f" To try it on synthetic data: rsg synth --dataset {dataset} --out {home}" * (dataset in _SYNTHESISED)
     return (
-        f"No {dataset} data at {path}. Get {SOURCES[dataset].where_to_get}, then put it in {home} "
+        f"No {dataset} data at {path}.{only} Get {SOURCES[dataset].where_to_get}, then put it in {home} "
         f"or name it with --source.{trial}"
     )
 

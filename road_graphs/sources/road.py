@@ -7,22 +7,34 @@ import codecs
 import mmap
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from road_graphs.errors import RsgError, listing
-from road_graphs.executors import Executor
+from road_graphs.sources.classes import ClassMap
+from road_graphs.sources.conversion import Conversion
+from road_graphs.sources.files import NOTHING, Found
+from road_graphs.sources.interface import Reading
 from road_graphs.sources.json_files import decoding
-from road_graphs.sources.road_videos import Labels, Part, Video, convert_part
-from road_graphs.storage.tracks import Description, IngestOptions, PartWriter, SequenceInfo, divide_into_parts
+from road_graphs.sources.road_videos import Labels, Video, read_video
+from road_graphs.storage.features import CAMERA_VIEW, Feature
+from road_graphs.storage.tracks import Conventions, Description
+
+_ALIASES = {"Ped": "pedestrian", "Cyc": "bicycle", "Mobike": "motorcycle", "MedVeh": "truck", "LarVeh": "truck"}
 
 
 class _VideoHeader(msgspec.Struct):
     frames: msgspec.Raw
     split_ids: list[str] | str = []
     numf: int = 0
+
+
+class _Results(msgspec.Struct):
+    db: dict[str, _VideoHeader]
+    synthetic: bool = False
 
 
 class _File(Labels):
@@ -39,26 +51,32 @@ class _Index:
 
 @dataclass(frozen=True)
 class RoadSource:
-    prefix: str
+    prefixes: tuple[str, ...]
     frame_rate_hz: float
+    folds: list[str]
     where_to_get: str
     options = ()
 
-    def files(self, path: Path) -> list[Path]:
+    def files(self, path: Path) -> Found:
         if path.is_file():
-            return [path]
+            return Found({"0": path})
         for folder in (path, path / "road"):
-            found = {file.name.lower(): file for file in sorted(folder.glob("*"))}
+            found = {file.name.lower(): file for file in sorted(folder.glob("*")) if file.suffix.lower() == ".json"}
             # The highest version of each; the blank test file has no boxes and is passed over.
             newest = [
-                max((name for name in found if Path(name).match(f"{self.prefix}_{kind}*.json")), default=None)
+                max((n for n in found if n.startswith(tuple(f"{p}_{kind}" for p in self.prefixes))), default=None)
                 for kind in ("trainval", "test")
             ]
             if any(newest):
-                return [found[name] for name in newest if name]
-        return []
+                files = {str(index): found[name] for index, name in enumerate(filter(None, newest))}
+                return Found(files, [file for name, file in found.items() if name not in newest])
+        return NOTHING
 
-    def read(self, files: list[Path], _: IngestOptions, writer: PartWriter, executor: Executor) -> Description:
+    def detection_files(self, path: Path) -> Found:
+        return Found({"0": path}) if path.is_file() else NOTHING
+
+    def read(self, reading: Reading) -> Description:
+        files = list(reading.files.values())
         indexes = [_index(path) for path in files]
         labels = indexes[0].labels
         if any(index.labels.used() != labels.used() for index in indexes):
@@ -66,40 +84,38 @@ class RoadSource:
         videos = sorted((video for index in indexes for video in index.videos), key=lambda video: video.name)
         if repeated := [name for name, count in Counter(video.name for video in videos).items() if count > 1]:
             raise RsgError(f"{listing(files)} both hold {listing(repeated)}. Pass one of them as --source.")
-        parts = [
-            Part(number, [videos[i] for i in members], self.frame_rate_hz, writer)
-            for number, members in enumerate(divide_into_parts([video.frame_count for video in videos]))
-        ]
-        import pandas  # noqa: F401 (Arrow loads it on first use; once here is quicker than in every process)
-
-        counts: Counter[str] = Counter()
-        for part_counts in executor.map(convert_part, parts):
-            counts.update(part_counts)
-        return Description(
-            synthetic=any(index.synthetic for index in indexes),
-            class_names=labels.agent_labels,
-            views={"camera": labels.feature_names()},
-            frame_rate_hz=self.frame_rate_hz,
-            counts=dict(counts),
-            sequences=[
-                SequenceInfo(video.name, part.number, video.splits, video.name)
-                for part in parts
-                for video in part.videos
-            ],
+        detected = {one.name: one for path in reading.detection_files.values() for one in _index(path, labels).videos}
+        if strays := sorted(detected.keys() - {video.name for video in videos}):
+            raise RsgError(f"{listing(files)} has no video {listing(strays, 3)}, but the detections do. Check both.")
+        pairs = [(video, detected.get(video.name)) for video in videos if not detected or video.name in detected]
+        conversion = Conversion(
+            listing(files),
+            ClassMap(labels.agent_labels),
+            Conventions(window=4, stride=4, step=5, split_rule="road", folds=self.folds, class_aliases=_ALIASES),
+            {"camera": [*CAMERA_VIEW, *(Feature(name, "flag") for name in labels.flag_names())]},
+            reading.options,
+            reading.writer,
+            keeps_box_order=True,
         )
+        frames, read = [video.frame_count for video, _ in pairs], partial(read_video, self.frame_rate_hz)
+        description = conversion.of_each(pairs, frames, read, reading.executor)
+        description.synthetic = any(index.synthetic for index in indexes)
+        description.counts["videos_without_detections"] = len(videos) - len(pairs)
+        return description
 
 
-def _index(path: Path) -> _Index:
+def _index(path: Path, labels: Labels | None = None) -> _Index:
+    """A file of detections takes the annotations' `labels`."""
     if path.stat().st_size == 0:
         raise RsgError(f"{path} is empty. Download it again.")
     with path.open("rb") as file:
         mapped = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
     with decoding(path, "a ROAD annotation file"):
         start = len(codecs.BOM_UTF8) if bytes(mapped[:3]) == codecs.BOM_UTF8 else 0
-        content = msgspec.json.decode(mapped[start:], type=_File)
+        content: _File | _Results = msgspec.json.decode(mapped[start:], type=_Results if labels else _File)
     if not content.db:
         raise RsgError(f"{path} has no videos under 'db'. Check that it is the annotation file.")
-    labels = Labels(*(getattr(content, field) for field in Labels.__struct_fields__))
+    labels = labels or Labels(*(getattr(content, field) for field in Labels.__struct_fields__))
     for kind in ("agent", "action", "loc"):
         if strays := set(getattr(labels, f"{kind}_labels")) - set(getattr(labels, f"all_{kind}_labels")):
             raise RsgError(f"{path}: {kind}_labels has {listing(strays)}, but all_{kind}_labels does not. Correct it.")
@@ -124,10 +140,14 @@ def _address(view: memoryview | msgspec.Raw) -> int:
 
 
 ROAD = RoadSource(
-    "road",
+    ("road",),
     12,
+    ["1", "2", "3", "paper"],
     "road_trainval_v1.0.json (and, if you have it, road_test_v1.0.json) from https://github.com/gurkirt/road-dataset",
 )
 ROAD_WAYMO = RoadSource(
-    "road_waymo", 10, "road_waymo_trainval_v1.0.json from https://github.com/salmank255/Road-waymo-dataset"
+    ("road_waymo", "road_plus_plus"),
+    10,
+    [],
+    "road_waymo_trainval_v1.0.json from https://github.com/salmank255/Road-waymo-dataset",
 )

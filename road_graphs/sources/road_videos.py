@@ -12,13 +12,15 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from road_graphs.arrays import Array, offsets, pair_keys, previous_in_group, run_starts
+from road_graphs.arrays import Array, offsets, run_starts
 from road_graphs.errors import RsgError
 from road_graphs.limits import MAX_FRAME_NUMBER
 from road_graphs.sources.boxes import box_features
 from road_graphs.sources.json_files import decoding
+from road_graphs.sources.recordings import Recording, frame_table
 from road_graphs.storage.columns import named
-from road_graphs.storage.tracks import BOX_FEATURES, PartWriter
+from road_graphs.storage.features import DETECTOR_SCORE
+from road_graphs.storage.tracks import SequenceInfo
 
 # Real boxes overshoot the image a little. One that overshoots by a whole image is in other units.
 _COORDINATE_RANGE = (-1.0, 2.0)
@@ -37,9 +39,9 @@ class Labels(msgspec.Struct):
     def used(self) -> tuple[list[str], ...]:
         return self.agent_labels, self.action_labels, self.loc_labels
 
-    def feature_names(self) -> list[str]:
+    def flag_names(self) -> list[str]:
         actions = [f"action_{name}" for name in self.action_labels]
-        return [*BOX_FEATURES, *actions, *(f"loc_{name}" for name in self.loc_labels)]
+        return [*actions, *(f"loc_{name}" for name in self.loc_labels)]
 
 
 @dataclass(frozen=True)
@@ -55,17 +57,10 @@ class Video:
     labels: Labels
 
 
-@dataclass(frozen=True)
-class Part:
-    number: int
-    videos: list[Video]
-    frame_rate_hz: float
-    writer: PartWriter
-
-
 class _Box(msgspec.Struct, gc=False):
     box: tuple[float, float, float, float]
-    tube_uid: str | int
+    tube_uid: str | int | None = None
+    score: float | None = None
     agent_ids: tuple[int, ...] = ()
     action_ids: tuple[int, ...] = ()
     loc_ids: tuple[int, ...] = ()
@@ -76,12 +71,20 @@ class _Frame(msgspec.Struct, gc=False):
     annos: dict[str, _Box] | None = None
 
 
-def convert_part(part: Part) -> Counter[str]:
-    """Write one part of the tracks, and return what was counted on the way."""
-    counts: Counter[str] = Counter()
-    frames, agents = zip(*(_convert(video, part.frame_rate_hz, counts) for video in part.videos), strict=True)
-    part.writer.write(part.number, *(pa.concat_tables(t).unify_dictionaries() for t in (frames, agents)))
-    return counts
+def read_video(frame_rate_hz: float, videos: tuple[Video, Video | None]) -> list[Recording]:
+    """A video's annotations, and any detections in it. Frames that those do not list count as unannotated."""
+    (video, detected), counts = videos, Counter[str]()
+    frames, results = _decode(video), _decode(detected) if detected else []
+    numbers = np.union1d(*([number for number, _ in listed] for listed in (frames, results))).astype(np.int64)
+    annotated = np.isin(numbers, [number for number, frame in (results if detected else frames) if frame.annotated])
+    recording = Recording(
+        [SequenceInfo(video.name, 0, video.splits, video.name, frame_rate_hz)],
+        frame_table(numbers, (numbers - 1) / frame_rate_hz, {"annotated": annotated}),
+        _boxes(video, frames, numbers, Counter() if detected else counts, is_detected=False),
+        detected and _boxes(detected, results, numbers, counts, is_detected=True),
+        counts=counts,
+    )
+    return [recording]
 
 
 def _decode(video: Video) -> list[tuple[int, _Frame]]:
@@ -105,10 +108,10 @@ def _decode(video: Video) -> list[tuple[int, _Frame]]:
     return sorted(frames.items(), key=lambda item: item[0])
 
 
-def _convert(video: Video, frame_rate_hz: float, counts: Counter[str]) -> tuple[pa.Table, pa.Table]:
-    frames = _decode(video)
+def _boxes(
+    video: Video, frames: list[tuple[int, _Frame]], all_numbers: Array, counts: Counter[str], is_detected: bool
+) -> pa.Table:
     numbers = np.array([number for number, _ in frames], np.int32)
-    annotated = np.array([bool(frame.annotated) for _, frame in frames], bool)
     annos = [frame.annos if frame.annos and frame.annotated else {} for _, frame in frames]
     boxes = list(chain.from_iterable(map(dict.values, annos)))
     box_counts = np.fromiter(map(len, annos), np.int64, len(annos))
@@ -124,36 +127,21 @@ def _convert(video: Video, frame_rate_hz: float, counts: Counter[str]) -> tuple[
     corners = _corners(boxes, refuse, counts)
     actions = _flags(boxes, "action", labels, refuse, counts)
     locations = _flags(boxes, "loc", labels, refuse, counts)
-    columns = [*box_features(corners).values(), *actions, *locations]
-    label = _first_agent_label(boxes, labels, refuse, counts)
-    tubes = pa.array(list(map(str, map(attrgetter("tube_uid"), boxes))), pa.string()).dictionary_encode()
-    agents = pa.table(
-        {
-            "sequence": named(np.zeros(len(boxes)), [video.name]),
-            "frame": numbers[frame_of_box],
-            "track": tubes,
-            "label": named(label, labels.agent_labels),
-            "category": named(label, labels.agent_labels),
-            **dict(zip(labels.feature_names(), columns, strict=True)),
-        }
-    )
-    repeated = previous_in_group(pair_keys(frame_of_box, tubes.indices.to_numpy())) >= 0
-    if repeated.any():
-        agents = agents.filter(~repeated)
-    counts.update(
-        frames=len(frames),
-        agents=len(agents),
-        frames_unannotated=int((~annotated).sum()),
-        boxes_dropped_in_unannotated_frames=sum(len(f.annos or ()) for _, f in frames if not f.annotated),
-        boxes_dropped_as_repeats_of_a_track=int(repeated.sum()),
-    )
-    frame_table = {
-        "sequence": named(np.zeros(len(frames)), [video.name]),
-        "frame": numbers,
-        "timestamp_s": (numbers - 1) / frame_rate_hz,
-        "annotated": annotated,
+    tubes = list(map(attrgetter("tube_uid"), boxes))
+    if None in tubes and not is_detected:
+        refuse(tubes.index(None), "it has no tube_uid")
+    columns = {
+        "frame_row": np.searchsorted(all_numbers, numbers)[frame_of_box],
+        "track": pa.array([None if tube is None else str(tube) for tube in tubes], pa.string()),
+        "category": named(_first_agent_label(boxes, labels, refuse, counts), labels.agent_labels).dictionary_decode(),
+        "source_id": pa.array(list(chain.from_iterable(annos)), pa.string()),
+        **box_features(corners),
+        **dict(zip(labels.flag_names(), [*actions, *locations], strict=True)),
     }
-    return pa.table(frame_table), agents
+    if is_detected:
+        columns[DETECTOR_SCORE.name] = pa.array(map(attrgetter("score"), boxes), pa.float64())
+    counts["boxes_dropped_in_unannotated_frames"] += sum(len(f.annos or ()) for _, f in frames if not f.annotated)
+    return pa.table(columns)
 
 
 _Refuse = Callable[[int, str], NoReturn]

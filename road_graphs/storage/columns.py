@@ -1,7 +1,8 @@
 """Moving columns between numpy, Arrow and Parquet."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -29,6 +30,21 @@ def codes_in(column: pa.ChunkedArray, names: Sequence[str]) -> Array:
     positions = {name: position for position, name in enumerate(names)}
     translated: Array = np.array([*(positions.get(name, -1) for name in present), -1], np.int32)[codes]
     return translated
+
+
+def numbers(table: pa.Table, names: Sequence[str]) -> Array:
+    """Rows by columns, in float64."""
+    return np.array([table[name].to_numpy() for name in names], np.float64).T
+
+
+def rows_or_null(rows: Array) -> pa.Array:
+    """Indices for `take`, which gives null for -1."""
+    return pa.array(rows, mask=rows < 0)
+
+
+def with_columns(table: pa.Table, columns: Mapping[str, Any]) -> pa.Table:
+    """Adds the columns, or replaces those of the same name."""
+    return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | dict(columns))
 
 
 def write_parquet(table: pa.Table, path: Path) -> None:

@@ -3,13 +3,14 @@
 import contextlib
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path, PurePosixPath
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import msgspec
 
 from road_graphs.errors import RsgError
-from road_graphs.storage.fingerprints import bytes_digest, file_digest
+from road_graphs.storage.fingerprints import bytes_digest, file_digest, value_digest
 from road_graphs.storage.workspace import PathLike
 
 
@@ -24,6 +25,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     KIND: ClassVar[str]
     FILE: ClassVar[str] = "manifest.json"
     VERSION: ClassVar[int] = 1
+    MIGRATIONS: ClassVar[tuple[Callable[[dict[str, Any]], None], ...]] = ()
+    """Each rewrites a decoded manifest of one version as the next, starting at version 1."""
     MADE_BY: ClassVar[str]
 
     kind: str = ""
@@ -53,11 +56,23 @@ class Manifest(msgspec.Struct, kw_only=True):
                     f"{path} has format version {header.format_version}, and this release reads up to "
                     f"{cls.VERSION}. Upgrade road-graphs."
                 )
-            return msgspec.json.decode(content, type=cls)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            record = msgspec.json.decode(content)
+            checksum = record.pop("checksum", None)
+            if (checksum is not None or header.format_version > 1) and checksum != value_digest(record):
+                raise ValueError("its checksum differs")
+            for migrate in cls.MIGRATIONS[header.format_version - 1 :]:
+                migrate(record)
+            return msgspec.convert(record, cls)
+        except (msgspec.DecodeError, ValueError, LookupError, TypeError, RecursionError) as error:
             raise RsgError(
-                f"{path} is damaged or was not written by rsg ({error}). Use {cls.MADE_BY} with another folder."
+                f"{path} is damaged or was not written by rsg ({error}). "
+                f"Restore it, or use {cls.MADE_BY} with another folder."
             ) from error
+
+    def sealed(self) -> bytes:
+        """As JSON, with a checksum of its values."""
+        record = msgspec.json.decode(msgspec.json.encode(self))
+        return pretty_json(record | {"checksum": value_digest(record)})
 
     @classmethod
     def is_kind_of(cls, folder: Path) -> bool:
@@ -105,6 +120,13 @@ class Manifest(msgspec.Struct, kw_only=True):
             problem = "missing" if content is None else "damaged (its checksum differs)"
             raise RsgError(f"{path} is {problem}. Restore it, or make it again with {self.MADE_BY}.")
         return content
+
+
+def is_output_folder(folder: Path) -> bool:
+    for name in ("manifest.json", "config.json", "results.json", "evaluation.json"):
+        with contextlib.suppress(OSError, ValueError, msgspec.DecodeError, RecursionError):
+            return bool(msgspec.json.decode((folder / name).read_bytes(), type=_Header))
+    return False
 
 
 def mark_latest(path: Path) -> None:

@@ -1,21 +1,23 @@
 """Outputs that appear whole or not at all, and never cost a file that rsg did not write."""
 
 import contextlib
+import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from road_graphs.errors import RsgError
 from road_graphs.storage.fingerprints import file_digest
-from road_graphs.storage.manifests import Manifest, mark_latest, pretty_json
+from road_graphs.storage.manifests import Manifest, mark_latest
 
 M = TypeVar("M", bound=Manifest)
 _LOCK = ".rsg-lock"
 _STAGING = ".rsg-staging"
+_SCRATCH = ".rsg-scratch-"
 
 
 def publish(folder: Path, kind: type[M], fingerprint: str, write: Callable[[Path], M]) -> tuple[M, bool]:
@@ -35,10 +37,11 @@ def publish(folder: Path, kind: type[M], fingerprint: str, write: Callable[[Path
         shutil.rmtree(staging, ignore_errors=True)
         staging.mkdir()
         try:
-            manifest = write(staging)
+            with naming(folder):
+                manifest = write(staging)
             written = sorted(path for path in staging.rglob("*") if path.is_file() and path.name[0] != ".")
             manifest.files = {path.relative_to(staging).as_posix(): file_digest(path) for path in written}
-            (staging / kind.FILE).write_bytes(pretty_json(manifest))
+            write_file(staging / kind.FILE, manifest.sealed())
             mark_latest(staging / kind.FILE)
             _move_in(staging, folder, manifest, previous)
         finally:
@@ -50,6 +53,42 @@ def refuse_foreign_files(folder: Path, names: Iterable[str]) -> None:
     for name in names:
         if (folder / name).exists():
             raise RsgError(f"{folder / name} exists and would be overwritten. Move it, or choose another --out.")
+
+
+def refuse_unless_signed(path: Path, signature: bytes, what: str) -> None:
+    """Only a file that rsg wrote, and that so holds `signature`, may be replaced."""
+    if path.exists() and signature not in path.read_bytes():
+        raise RsgError(f"{path} exists and is not {what} that rsg wrote. Move it, or choose another name.")
+
+
+@contextlib.contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A temporary folder in `parent`. Those that killed processes left there are removed first."""
+    for abandoned in parent.glob(f"{_SCRATCH}*/{_LOCK}"):
+        with contextlib.suppress(Timeout, OSError), FileLock(abandoned, timeout=0):
+            shutil.rmtree(abandoned.parent)
+    folder = parent.resolve() / f"{_SCRATCH}{uuid.uuid4().hex[:8]}"
+    try:
+        with locked(folder):
+            yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """A failed write, as on a full disk, does not say which file it was to."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename is None and error.errno:
+            raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
+        raise
+
+
+def write_file(path: Path, content: bytes) -> None:
+    with atomic_file(path) as partial:
+        partial.write_bytes(content)
 
 
 @contextlib.contextmanager
@@ -72,7 +111,8 @@ def atomic_file(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}.partial")
     try:
-        yield partial
+        with naming(path):
+            yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

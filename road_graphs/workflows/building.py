@@ -1,6 +1,9 @@
 """Getting graphs: from raw data, from stored tracks, or from the latest build that suits."""
 
 import logging
+import os
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,7 @@ from road_graphs.graphs.build import build_fingerprint, build_from_tracks
 from road_graphs.graphs.options import GraphsManifest, graph_options
 from road_graphs.graphs.shards import Graphs
 from road_graphs.sources.ingest import SOURCES, ingest, source_files
+from road_graphs.storage.publishing import write_file
 from road_graphs.storage.tracks import IngestOptions, Tracks, TracksManifest
 from road_graphs.storage.workspace import PathLike, Workspace
 
@@ -33,16 +37,28 @@ def build_graphs(
     data: PathLike | None = None,
     executor: Executor | None = None,
 ) -> Graphs:
-    """Build windowed graphs, ingesting first if needed. Options left out take the paper's values.
+    """Build windowed graphs, ingesting first if needed. Options left out take the dataset's usual values.
 
     `source` is a path or a devkit `NuScenes`. Without it, this reads `raw/<dataset>` in the workspace,
     or failing that the dataset's latest tracks.
     """
     workspace = Workspace(data)
     tracks = find_tracks(dataset, source, options, workspace, executor)
-    chosen = graph_options(
-        tracks.manifest, window=window, stride=stride, step=step, view=view, fold=fold, format=format
-    )
+    chosen = {"window": window, "stride": stride, "step": step, "view": view, "fold": fold, "format": format}
+    graphs = build_in(workspace, tracks, chosen, out, executor)
+    with suppress(OSError):  # A read-only workspace can still be used.
+        write_file(_latest_note(graphs.manifest.dataset, workspace), os.fsencode(graphs.folder.resolve()))
+    return graphs
+
+
+def build_in(
+    workspace: Workspace,
+    tracks: Tracks,
+    options: Mapping[str, Any],
+    out: PathLike | None = None,
+    executor: Executor | None = None,
+) -> Graphs:
+    chosen = graph_options(tracks.manifest, **options)
     name = f"{tracks.manifest.dataset}-{chosen.view}-w{chosen.window}-s{chosen.stride}-t{chosen.step}"
     folder = Path(out) if out else workspace.graphs / f"{name}-{build_fingerprint(tracks, chosen)[:8]}"
     return build_from_tracks(tracks, chosen, folder, executor)
@@ -54,10 +70,11 @@ def find_tracks(
     if isinstance(source, Tracks):
         return source
     dataset = choose("dataset", dataset, SOURCES)
-    if source is None and not source_files(dataset, workspace.raw / dataset):
+    if source is None and not source_files(dataset, workspace.raw / dataset).files:
         for folder, manifest in TracksManifest.latest_first(workspace.tracks):
             if manifest.dataset == dataset and not manifest.options.detections:
-                wanted = manifest.options if options in (None, IngestOptions()) else options
+                is_bare = options is None or options == IngestOptions(known_roles=options.known_roles)
+                wanted = manifest.options if is_bare else options
                 if _is_there(dataset, manifest.source):
                     return ingest(dataset, manifest.source, options=wanted, data=workspace.root, executor=executor)
                 if wanted == manifest.options:
@@ -68,10 +85,11 @@ def find_tracks(
 
 def latest_graphs(dataset: str, workspace: Workspace, *, view: str | None = None) -> Graphs:
     """The dataset's latest build of ground truth in this view, brought up to date with its source."""
+    _say_if_passed_over(dataset, workspace, view)
     for folder, manifest in _builds(dataset, workspace):
         if view in (None, manifest.options.view):
             return with_options(Graphs(folder, manifest), workspace)
-    return build_graphs(dataset, view=view, data=workspace.root)
+    return build_in(workspace, find_tracks(dataset, None, None, workspace, None), {"view": view})
 
 
 def with_options(graphs: Graphs, workspace: Workspace, **changes: Any) -> Graphs:
@@ -91,7 +109,26 @@ def with_options(graphs: Graphs, workspace: Workspace, **changes: Any) -> Graphs
     if tracks is None:
         flags = " ".join(f"--{name} {value}" for name, value in changes.items())
         raise RsgError(f"This needs graphs like {graphs.folder} but with {flags}. Make them with `rsg build-graphs`.")
-    return build_graphs(manifest.dataset, tracks, data=(workspace if is_same else workspace.derived).root, **wanted)
+    return build_in(workspace if is_same else workspace.derived, tracks, wanted)
+
+
+def _latest_note(dataset: str, workspace: Workspace) -> Path:
+    """It names the folder that the user last built, which may be anywhere."""
+    return workspace.graphs / f".latest-{dataset}"
+
+
+def _say_if_passed_over(dataset: str, workspace: Workspace, view: str | None) -> None:
+    note = _latest_note(dataset, workspace)
+    folder = Path(os.fsdecode(note.read_bytes())) if note.is_file() else None
+    if folder is None or (manifest := GraphsManifest.find(folder)) is None:
+        return
+    reasons = {
+        "holds a detector's boxes": manifest.ingest_options.detections,
+        f"is of the {manifest.options.view} view": view not in (None, manifest.options.view),
+        "lies outside the workspace's graphs/": folder.parent != workspace.graphs.resolve(),
+    }
+    if reason := next((text for text, applies in reasons.items() if applies), None):
+        log.warning("Passing over the latest %s build, which %s. To use it, name it: %s", dataset, reason, folder)
 
 
 def _builds(dataset: str, workspace: Workspace) -> list[tuple[Path, GraphsManifest]]:
@@ -103,4 +140,4 @@ def _builds(dataset: str, workspace: Workspace) -> list[tuple[Path, GraphsManife
 
 
 def _is_there(dataset: str, source: str | None) -> bool:
-    return source is not None and bool(source_files(dataset, Path(source)))
+    return source is not None and bool(source_files(dataset, Path(source)).files)

@@ -15,11 +15,12 @@ from road_graphs.driving.features import input_matrix
 from road_graphs.driving.fitting import Fitter
 from road_graphs.driving.runs import Run
 from road_graphs.driving.scored_sets import ScoredSet, scored_sets
-from road_graphs.driving.settings import subsets_of
+from road_graphs.driving.settings import subsets_of, with_moved_builds
+from road_graphs.driving.specs import ModelSpec, Plan
 from road_graphs.driving.subsets import Subset
 from road_graphs.errors import RsgError
 from road_graphs.evaluation.rendering import Table, number
-from road_graphs.storage.workspace import PathLike
+from road_graphs.storage.workspace import PathLike, Workspace
 from road_graphs.training.devices import choose_device
 from road_graphs.training.node_tasks import Labelled, NodeTask
 from road_graphs.training.trainer import Job
@@ -28,11 +29,13 @@ _SHARDS_PER_SPLIT = 8
 _METRICS = {"auroc": "AUROC", "auprc": "AUPRC", "fpr95": "FPR95", "accuracy": "Accuracy", "ece": "ECE"}
 
 
-def detector_table(run: PathLike | Run, detectors: Iterable[str], device: str | None = None) -> Table:
+def detector_table(
+    run: PathLike | Run, detectors: Iterable[str], device: str | None = None, data: PathLike | None = None
+) -> Table:
     """Fit each detector with the run's inputs, network size and known classes, and score the same test nodes."""
     run, names = Run.open(run), method_names(detectors, ["vanilla", *BASELINES])
-    plan = run.manifest.plan
-    task, truth = _as_one_graph(run)
+    plan = with_moved_builds(run.manifest.plan, [run.folder, Workspace(data).root])
+    task, truth = _as_one_graph(plan, run.manifest.model)
     backbones = Backbones(
         task, replace(plan.config, model="vanilla"), Job("baseline", plan.seed, choose_device(device))
     )
@@ -45,11 +48,10 @@ def detector_table(run: PathLike | Run, detectors: Iterable[str], device: str | 
     return Table(f"Baseline detectors on {run.metrics.data}", ["Method", "Score", *_METRICS.values()], rows, 2)
 
 
-def _as_one_graph(run: Run) -> tuple[NodeTask, Truth]:
+def _as_one_graph(plan: Plan, spec: ModelSpec) -> tuple[NodeTask, Truth]:
     """All splits' windows side by side. No edge joins two windows, so nothing passes between splits."""
-    plan, inputs = run.manifest.plan, run.manifest.model.inputs
-    train, val, test = subsets_of(plan)
-    fitter, causal = Fitter.of(plan, train.graphs), plan.config.causal
+    inputs, (train, val, test) = spec.inputs, subsets_of(plan)
+    fitter, causal = Fitter.of(plan, train.graphs, spec.untrained_classes), plan.config.causal
 
     def for_fitting(subset: Subset, causal_windows: bool) -> list[Prepared]:
         sample = subset.without_classes(fitter.removed).sample(_SHARDS_PER_SPLIT)

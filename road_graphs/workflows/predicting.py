@@ -2,25 +2,27 @@
 
 import logging
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from road_graphs.driving.matching import by_name, find_feature, require_features, require_frame_rate
-from road_graphs.driving.runs import Run
+from road_graphs.driving.matching import Match, as_needed, find_features, require_features, require_paces
+from road_graphs.driving.ranges import OutOfRange
+from road_graphs.driving.runs import RUN_FILES, Run
 from road_graphs.driving.subsets import causal_topology
 from road_graphs.errors import RsgError
-from road_graphs.evaluation.prediction_files import write_predictions
+from road_graphs.evaluation.prediction_files import is_prediction_file, write_predictions
 from road_graphs.executors import Executor, LocalExecutor, usable_cores
 from road_graphs.graphs.nodes import nodes_from_tracks
-from road_graphs.graphs.options import NODE_TYPE_FEATURES
-from road_graphs.graphs.shards import windowing_of
-from road_graphs.storage.publishing import atomic_file
-from road_graphs.storage.tracks import IngestOptions, Tracks
+from road_graphs.graphs.windows import Windowing, at_pace
+from road_graphs.sources.ingest import input_files
+from road_graphs.storage.publishing import atomic_file, naming, scratch_folder
+from road_graphs.storage.tracks import Description, IngestOptions, Tracks
 from road_graphs.storage.workspace import PathLike, Workspace
 from road_graphs.training.threads import threads_for, torch_threads
 from road_graphs.workflows.building import find_tracks
@@ -43,6 +45,11 @@ class Prediction:
     """Boxes that were not scored, by reason."""
     source_counts: dict[str, int]
     synthetic: bool
+    flagged_share: float
+    """Of the boxes."""
+    out_of_range: dict[str, float]
+    """By feature, the share of boxes that lie far outside what the run was trained on."""
+    source: Description
 
 
 @dataclass(frozen=True)
@@ -50,7 +57,9 @@ class _PartTask:
     run: Path
     tracks: Tracks
     part: int
-    features: list[str]
+    view: str
+    matches: dict[str, Match]
+    windowing: Windowing
     left_out: frozenset[str]
     device: str | None
     threads: int
@@ -77,57 +86,105 @@ def predict(
     if path.suffix.lower() not in (".parquet", ".csv"):
         raise RsgError(f"--out must end in .parquet or .csv, but is {path}.")
     tracks_path = path.with_suffix(f".tracks{path.suffix}")
-    for existing in (path, tracks_path):
-        if existing.exists() and not overwrite:
-            raise RsgError(f"{existing} exists. Choose another --out, or pass --overwrite.")
-    workspace = Workspace(data) if source is None else Workspace(data).derived
+    plan, workspace = run.manifest.plan, Workspace(data) if source is None else Workspace(data).derived
+    _refuse_existing([path, tracks_path], overwrite)
+    options = msgspec.structs.replace(options or IngestOptions(), known_roles=plan.graphs.known_roles)
     tracks = find_tracks(dataset, source, options, workspace, executor)
-    content, plan, where = tracks.manifest.content, run.manifest.plan, tracks.manifest.source or tracks.folder
-    view = max(content.views.values(), key=lambda names: sum(bool(find_feature(n, names)) for n in plan.feature_names))
-    require_features(plan.feature_names, view, where)
-    require_frame_rate(plan.graphs.frame_rate_hz, content.frame_rate_hz, where)
-    features = [find_feature(name, view) or name for name in plan.feature_names if name not in NODE_TYPE_FEATURES]
+    inputs = [*input_files(tracks.manifest), *(tracks.folder / name for name in tracks.manifest.files)]
+    _refuse_replacing(path, tracks_path, [*inputs, *(run.folder / name for name in RUN_FILES)])
+    content, where = tracks.manifest.content, tracks.manifest.source or tracks.folder
+    view = max(content.views, key=lambda name: len(find_features(plan.features, content.views[name])))
+    matches = require_features(plan.features, content.views[view], where)
+    windowing = Windowing.of(plan.graphs.options, content, plan.graphs.frame_rate_hz)
+    require_paces(windowing, [one.name for one in content.sequences], where)
+    if windowing.usual_pace > 1:
+        log.info(
+            "The data is at %g Hz; each box is scored from a window at the run's %g Hz.",
+            content.frame_rate_hz,
+            windowing.rate_hz,
+        )
     left_out = frozenset(() if keep_objects else content.object_categories)
     parts = tracks.parts
-    if not parts:
-        raise RsgError(f"{where} has no frame to score. Check the data.")
     executor = executor or LocalExecutor(min(usable_cores(), len(parts) // _PARTS_WORTH_A_PROCESS) or 1)
     threads = threads_for(min(len(parts), executor.workers) if isinstance(executor, LocalExecutor) else len(parts))
 
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".rsg-", dir=path.parent.resolve()) as scratch:
+    with naming(path), scratch_folder(path.parent) as scratch:
         shared = Tracks(tracks.folder.resolve(), tracks.manifest)
         tasks = [
-            _PartTask(run.folder.resolve(), shared, part, features, left_out, device, threads, Path(scratch, str(part)))
+            _PartTask(
+                run.folder.resolve(),
+                shared,
+                part,
+                view,
+                matches,
+                windowing,
+                left_out,
+                device,
+                threads,
+                scratch / str(part),
+            )
             for part in parts
         ]
-        tallies = sum(executor.map(_predict_part, tasks, torch=True), Counter[str]())
+        tallies, ranges = zip(*executor.map(_predict_part, tasks, torch=True), strict=True)
         ranked = pd.concat([pd.read_parquet(task.out.with_suffix(".tracks")) for task in tasks])
         ranked = ranked.sort_values("ood_score", ascending=False, kind="stable").reset_index(drop=True)
+        if ranked.empty:
+            raise RsgError(f"{where} has no box to score in its {view} view. Check the data, or pass --keep-objects.")
         is_csv = path.suffix.lower() == ".csv"
-        with atomic_file(path) as rows_file, atomic_file(tracks_path) as tracks_file:
-            write_predictions((pq.ParquetFile(task.out).read() for task in tasks), rows_file, is_csv)
-            write_predictions([pa.Table.from_pandas(ranked, preserve_index=False)], tracks_file, is_csv)
-    synthetic = content.synthetic or plan.graphs.synthetic
+        write_predictions((pq.ParquetFile(task.out).read() for task in tasks), scratch / "rows", is_csv)
+        write_predictions([pa.Table.from_pandas(ranked, preserve_index=False)], scratch / "tracks", is_csv)
+        (scratch / "rows").replace(path)
+        (scratch / "tracks").replace(tracks_path)
+    synthetic, boxes = content.synthetic or plan.graphs.synthetic, int(ranked["frames"].sum())
     log.info("Wrote %s and %s%s", path, tracks_path, " (from SYNTHETIC data)" * synthetic)
-    return Prediction(path, tracks_path, int(ranked["frames"].sum()), ranked, dict(tallies), content.counts, synthetic)
+    far, own_names = sum(ranges, OutOfRange()), {name: found.name for name, (found, _) in matches.items()}
+    if warning := far.warning(boxes, run.manifest.model.inputs, own_names):
+        log.warning(warning)
+    return Prediction(
+        path=path,
+        tracks_path=tracks_path,
+        rows=boxes,
+        tracks=ranked,
+        left_out=dict(sum(tallies, Counter[str]())),
+        source_counts=content.counts,
+        synthetic=synthetic,
+        flagged_share=float(ranked["flagged_share"] @ ranked["frames"]) / boxes,
+        out_of_range={own_names[name]: count / boxes for name, count in far.by_feature.most_common()},
+        source=content,
+    )
 
 
-def _predict_part(task: _PartTask) -> Counter[str]:
+def _refuse_existing(outputs: Iterable[Path], overwrite: bool) -> None:
+    for output in outputs:
+        if output.is_dir():
+            raise RsgError(f"{output} is a folder. Choose another --out.")
+        if output.exists() and not overwrite:
+            raise RsgError(f"{output} exists. Choose another --out, or pass --overwrite.")
+
+
+def _refuse_replacing(path: Path, tracks_path: Path, inputs: Iterable[Path]) -> None:
+    """`--overwrite` covers neither an input, nor a file of the user's that they did not name."""
+    existing = [output for output in (path, tracks_path) if output.exists()]
+    if clashes := [output for file in inputs for output in existing if file.exists() and output.samefile(file)]:
+        raise RsgError(f"Writing {path} would replace {clashes[0]}, which is an input. Choose another --out.")
+    if tracks_path in existing and not is_prediction_file(tracks_path):
+        raise RsgError(f"The ranked tracks would replace {tracks_path}, which rsg did not write. Choose another --out.")
+
+
+def _predict_part(task: _PartTask) -> tuple[Counter[str], OutOfRange]:
     from road_graphs.driving.predictions import prediction_rows
     from road_graphs.evaluation.ranking import rank_tracks
 
     run, content = Run.open(task.run), task.tracks.manifest.content
-    plan = run.manifest.plan
-    frames, agents = (task.tracks.read(table, task.part) for table in ("frames", "agents"))
-    nodes, left_out = nodes_from_tracks(frames, agents, task.features, content.class_names, task.left_out)
-    topology = causal_topology(nodes, windowing_of(plan.graphs.options, content.frame_unit))
+    plan, features = run.manifest.plan, content.views[task.view]
+    nodes, left_out = nodes_from_tracks(task.tracks, task.part, task.view, task.left_out)
+    nodes, topology = at_pace(nodes, features, task.windowing), causal_topology(nodes, task.windowing)
     with torch_threads(task.threads):
         scorer = run.scorer(task.device)
-        outputs = scorer.outputs(by_name(nodes, plan.feature_names), topology, nodes.is_agent, causal=True)
-        rows = prediction_rows(scorer, nodes, topology, outputs)
+        outputs = scorer.outputs(as_needed(nodes, task.matches), topology, nodes.is_agent, causal=True)
+        rows = prediction_rows(scorer, nodes, topology, outputs, features, guarded=True)
     rows = rows.append_column("synthetic", pa.repeat(content.synthetic or plan.graphs.synthetic, len(rows)))
     with atomic_file(task.out) as rows_file, atomic_file(task.out.with_suffix(".tracks")) as tracks_file:
         pq.write_table(rows, rows_file, compression="none", use_dictionary=False, write_statistics=False)
         rank_tracks(rows.to_pandas()).to_parquet(tracks_file)
-    return sum(left_out.values(), Counter[str]())
+    return sum(left_out.values(), Counter[str]()), OutOfRange.of(scorer.spec.inputs, outputs.x)

@@ -32,6 +32,14 @@ class GraphsEntry(_Entry):
     step: int | None = None
     view: str | None = None
     fold: str | int | None = None
+    detections: str | None = None
+    min_score: float | None = None
+    class_map: dict[str, str] = {}
+    columns: dict[str, str] = {}
+    features: list[str] = []
+    roles: dict[str, str] = {}
+    fps: float | None = None
+    image_size: tuple[int, int] | None = None
 
 
 class DrivingEntry(_Entry):
@@ -43,6 +51,7 @@ class DrivingEntry(_Entry):
     ood_classes: list[str] | None = None
     hold_out_in_turn: list[str] = []
     cv: bool = False
+    folds: int | None = None
     seeds: int | None = None
     variant: str = ""
     config: dict[str, Any] = {}

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from road_graphs.driving.specs import DataRecord
 from road_graphs.errors import RsgError, choose
 from road_graphs.evaluation.exports import Results, write_results
 from road_graphs.evaluation.results import BuildRow, ResultsManifest
@@ -16,9 +17,10 @@ from road_graphs.graphs.shards import Graphs
 from road_graphs.sources.ingest import source_files
 from road_graphs.sources.synthetic.synthesise import synthesise
 from road_graphs.storage.provenance import provenance
+from road_graphs.storage.tracks import IngestOptions
 from road_graphs.storage.workspace import PathLike, Workspace
 from road_graphs.workflows.benchmarking import plan_trials, run_groups
-from road_graphs.workflows.building import build_graphs, find_tracks
+from road_graphs.workflows.building import build_in, find_tracks
 from road_graphs.workflows.planning import cross_partner, make_plan
 from road_graphs.workflows.recipe_files import DrivingEntry, GraphsEntry, Recipe, expanded_path, read_recipe
 from road_graphs.workflows.sweeps import RowPlan, fold_count, run_rows
@@ -64,15 +66,24 @@ def run_recipe(
 def _build(entry: GraphsEntry, recipe: Path, workspace: Workspace, executor: Executor | None) -> Graphs:
     source = entry.source and expanded_path(entry.source, recipe)
     stand_in = entry.synthetic
-    if entry.synthetic_if_missing and not source_files(entry.dataset, Path(source or workspace.raw / entry.dataset)):
+    if (
+        entry.synthetic_if_missing
+        and not source_files(entry.dataset, Path(source or workspace.raw / entry.dataset)).files
+    ):
         log.warning("No real %s data, so the recipe's SYNTHETIC stand-in is used, and marked so.", entry.dataset)
         stand_in = entry.synthetic_if_missing
     if stand_in:
         folder = workspace.root / "synthetic" / f"{entry.dataset}-scale{stand_in.scale:g}-seed{stand_in.seed}"
         source = synthesise(entry.dataset, folder, scale=stand_in.scale, seed=stand_in.seed)
     options = {name: getattr(entry, name) for name in ("window", "stride", "step", "view", "fold")}
-    tracks = find_tracks(entry.dataset, source or None, None, workspace.derived if source else workspace, executor)
-    return build_graphs(entry.dataset, tracks, data=workspace.derived.root, executor=executor, **options)
+    reading = {name: getattr(entry, name) for name in IngestOptions.__struct_fields__ if hasattr(entry, name)}
+    reading["detections"] = entry.detections and str(expanded_path(entry.detections, recipe))
+    how = IngestOptions(**reading)
+    home = workspace.derived if source or how != IngestOptions() else workspace
+    if not source and source_files(entry.dataset, workspace.raw / entry.dataset).files:
+        source = workspace.raw / entry.dataset
+    tracks = find_tracks(entry.dataset, source or None, how, home, executor)
+    return build_in(workspace.derived, tracks, options, executor=executor)
 
 
 def _driving_rows(
@@ -95,7 +106,8 @@ def _driving_rows(
             data=workspace.root,
         )
         variant = ", ".join(filter(None, [entry.variant, held_out and f"without {held_out}"]))
-        rows.append(RowPlan(plan, entry.seeds or recipe.seeds, fold_count(plan, None) if entry.cv else 0, variant))
+        folds = fold_count(plan, entry.folds) if entry.cv or entry.folds else 0
+        rows.append(RowPlan(plan, entry.seeds or recipe.seeds, folds, variant))
     return rows
 
 
@@ -103,10 +115,12 @@ def _build_row(graphs: Graphs) -> BuildRow:
     manifest, options = graphs.manifest, graphs.manifest.options
     train, val, test = (manifest.splits[split] for split in SPLITS)
     fold = f", fold {options.fold}" if options.fold else ""
+    view = "" if manifest.is_default_view else f", {options.view} view"
     return BuildRow(
         dataset=manifest.dataset,
         synthetic=manifest.synthetic,
-        windowing=f"window {options.window}, stride {options.stride}, step {options.step}{fold}",
+        windowing=f"window {options.window}, stride {options.stride}, step {options.step}{fold}{view}",
         counts=(train.graphs, val.graphs, test.graphs, test.labelled_nodes),
         fingerprint=manifest.fingerprint,
+        detector=DataRecord.of(graphs).detector,
     )

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from road_graphs.driving.runs import Run, RunManifest, run_fingerprint
 from road_graphs.driving.settings import describe, open_build
 from road_graphs.driving.specs import Plan
+from road_graphs.driving.subsets import Subset
 from road_graphs.errors import RsgError
 from road_graphs.evaluation.exports import Results, write_results
 from road_graphs.evaluation.records import PREDICTIONS_FILE, Evaluation, EvaluationManifest
@@ -21,7 +22,7 @@ from road_graphs.executors import Executor, LocalExecutor
 from road_graphs.graphs.options import SPLITS
 from road_graphs.limits import MAX_SEEDS
 from road_graphs.ranks import is_one_of_several
-from road_graphs.storage.columns import read_parquet
+from road_graphs.storage.columns import read_parquet, with_columns
 from road_graphs.storage.fingerprints import value_digest
 from road_graphs.storage.provenance import provenance
 from road_graphs.storage.publishing import publish
@@ -77,7 +78,7 @@ def sweep(
     executor: Executor | None = None,
     **options: Any,
 ) -> Results:
-    """`train` for several seeds, and with `cv` for each fold of the sequences. Finished runs are kept."""
+    """`train` for several seeds, and with `cv` for each fold of the logs. Finished runs are kept."""
     if is_one_of_several():
         raise RsgError("Under torchrun, train one run at a time. Spread --seeds and --cv with --scheduler instead.")
     plan = make_plan(setting, data=data, **options)
@@ -94,15 +95,16 @@ def sweep(
 
 
 def fold_count(plan: Plan, wanted: int | None) -> int:
-    """One sequence a fold, up to ten folds."""
+    """One log a fold, up to ten folds."""
     if plan.ood_graphs is not None or plan.graphs.options.fold == "paper":
         raise RsgError("--cv needs one dataset split by whole sequences. Leave it out, or use another setting or fold.")
-    sequences = len(open_build(plan.graphs).manifest.sequences(*SPLITS))
-    folds = min(sequences, _DEFAULT_FOLDS) if wanted is None else wanted
-    if not len(SPLITS) <= folds <= sequences:
+    everything = Subset.of_splits(open_build(plan.graphs), *SPLITS)
+    logs = len(everything.folds(len(everything.sequences)))
+    folds = min(logs, _DEFAULT_FOLDS) if wanted is None else wanted
+    if not len(SPLITS) <= folds <= logs:
         raise RsgError(
-            f"Cross-validation needs at least 3 folds and a sequence for each, but {plan.graphs.folder} has "
-            f"{sequences} sequences for {folds} folds. Change --folds, or add sequences."
+            f"Cross-validation needs at least 3 folds and a log for each, but {plan.graphs.folder} has "
+            f"{logs} logs for {folds} folds. Change --folds, or add sequences from other logs."
         )
     return folds
 
@@ -146,7 +148,11 @@ def _pooled(folds: Sequence[Plan], runs: Path) -> Evaluation:
 
         finished = [Run.open(runs / run_name(plan)) for plan in folds]
         tables = [read_parquet(run.manifest.read_file(run.folder, PREDICTIONS_FILE)) for run in finished]
-        write_evaluation(staging, pa.concat_tables(tables, promote_options="default"), describe(folds[0]))
+        pooled = pa.concat_tables(tables, promote_options="default")
+        # A fold that had no training agent of some class gives it no probability.
+        by_class = [name for name in pooled.column_names if name.startswith(("p_", "lower_", "upper_"))]
+        pooled = with_columns(pooled, {name: pooled[name].fill_null(0) for name in by_class})
+        write_evaluation(staging, pooled, describe(folds[0]))
         return EvaluationManifest(fingerprint=fingerprint)
 
     folder = runs / f"{run_name(replace(folds[0], cv_fold=None))}-pooled{len(folds)}"

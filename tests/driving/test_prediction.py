@@ -63,8 +63,8 @@ def test_live_scoring_keeps_constant_memory_and_survives_bad_frames(run):
         scorer.push([frame, frame + 1], features)
         sizes.append(len(pickle.dumps(scorer._frames)))
     assert sizes[-1] == sizes[20]
-    bad = [(["a", "a"], features, "twice"), (["a"], features, "one number"), ("ab", {"x_m": [1, 2]}, "y_m, length_m")]
-    for tracks, values, message in [*bad, ("ab", features | {"y_m": [0, np.nan]}, "y_m of track 'b'")]:
+    bad = [(["a", "a"], features, "twice"), (["a"], features, "one number"), ("ab", {"x_m": [1, 2]}, "length_m")]
+    for tracks, values, message in [*bad, ("ab", features | {"y_m": [0, np.inf]}, "y_m of track 'b'")]:
         with pytest.raises(RsgError, match=message):
             scorer.push(tracks, values)
     assert scorer.push([], {}).probabilities.shape == (0, len(scorer.class_names))
@@ -74,9 +74,9 @@ def test_live_scoring_keeps_constant_memory_and_survives_bad_frames(run):
 
 def test_mismatches_are_named_and_outputs_are_not_overwritten(run, log, tmp_path):
     with pytest.raises(RsgError, match="needs the features length_m"):
-        predicted(run, log.rename(columns={"length_m": "length_ft"}), tmp_path / "a.csv")
-    with pytest.raises(RsgError, match=r"10 Hz.*25 Hz"):
-        predicted(run, log, tmp_path / "a.csv", options=IngestOptions(fps=25))
+        predicted(run, log.rename(columns={"length_m": "width_m"}), tmp_path / "a.csv")
+    with pytest.raises(RsgError, match=r"10 Hz.*2 Hz"):
+        predicted(run, log, tmp_path / "a.csv", options=IngestOptions(fps=2))
     with pytest.raises(RsgError, match="exists"):
         road_graphs.predict(run, "table", tmp_path / "a.csv", out=tmp_path / "a.csv")
 

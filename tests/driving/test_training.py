@@ -6,7 +6,7 @@ import pytest
 
 import road_graphs
 from road_graphs import LocalExecutor, RsgError
-from road_graphs.driving.features import raw_inputs
+from road_graphs.driving.features import Input
 from road_graphs.driving.fitting import Fitter
 from road_graphs.driving.subsets import Subset
 from road_graphs.training.config import PAPER
@@ -97,12 +97,14 @@ def test_the_documented_commands_work_as_typed(shared, rsg, workspace):
     assert make_plan("nuscenes").graphs.options.window == 3  # Not the build that `cross` made for itself.
 
 
-def test_custom_matches_features_by_name_not_position(tmp_path):
+def test_custom_matches_features_by_meaning_not_position(tmp_path):
     table = track_table()
     own = table_graphs(table, tmp_path / "a.csv")
-    other = table_graphs(table[table.columns[::-1]].drop(columns="y_m").assign(extra=3.0), tmp_path / "b.csv")
+    other = table_graphs(
+        table[table.columns[::-1]].rename(columns={"length_m": "dim_x"}).assign(w=3.0), tmp_path / "b.csv"
+    )
     run = road_graphs.train("custom", graphs=own, ood_graphs=other, config=QUICK)
-    assert run.manifest.plan.feature_names == ["x_m", "length_m", "is_scene", "is_agent"]
+    assert run.manifest.plan.feature_names == ["length_m", "speed_mps", "is_scene", "is_agent"]
     assert run.metrics.values["auroc_ood_score"] == pytest.approx(0.5)  # The same agents, so the same scores.
     with pytest.raises(RsgError, match="--window 3"):
         road_graphs.train("custom", graphs=own, ood_graphs=table_graphs(table, tmp_path / "c.csv", window=2))
@@ -116,8 +118,8 @@ def test_streaming_sees_each_node_once_in_a_new_order(tmp_path, monkeypatch):
     def epoch(shards_in_memory, seed):
         config = PAPER.updated({"shards_in_memory": shards_in_memory, "class_weight_power": 1.0})
         batches = list(
-            Fitter(graphs.manifest.class_names, [], names, config)
-            .batches(train, raw_inputs(names))
+            Fitter(graphs.manifest.class_names, [], graphs.manifest.features, config)
+            .batches(train, [Input(name) for name in names])
             .epoch(np.random.default_rng(seed))
         )
         for batch in batches:  # Bikes are three times rarer, so each weighs three times as much.

@@ -64,7 +64,7 @@ def test_both_formats_load_alike_and_open_in_plain_libraries(shared, tmp_path):
 
 
 def test_coverage_is_a_fifth_when_stride_equals_step(tmp_path):
-    path = write_road(tmp_path / "a.json", {"v": video({n: [] for n in range(1, 101)})})
+    path = write_road(tmp_path / "a.json", {"v": video({n: [box("t")] for n in range(1, 101)})})
     assert road_graphs.build_graphs("road", path, stride=5, step=5).manifest.frame_coverage == 0.2
 
 
@@ -87,7 +87,7 @@ def test_official_val_is_divided_by_log():
         for split in ("train", "val")
         for i, name in enumerate(OFFICIAL_SPLITS[split])
     ]
-    split_of = assign_splits("nuscenes", scenes, None).split_of
+    split_of = assign_splits("official", scenes, None).split_of
     table = pd.DataFrame({"log": scene.group, "split": split_of[scene.name]} for scene in scenes)
     assert table.groupby("log")["split"].nunique().max() == 1
     assert table["split"].value_counts().to_dict() == {"train": 700, "val": 72, "test": 78}
@@ -105,7 +105,7 @@ def test_builds_are_reused_until_their_input_changes(tmp_path, rsg, workspace):
     assert elsewhere.manifest.fingerprint == first.manifest.fingerprint
     path.write_text(path.read_text().replace("0.3", "0.4"))
     assert "Wrote graphs" in rsg(*command).err
-    assert len(list(workspace.glob("graphs/*"))) == 2
+    assert len(list(workspace.glob("graphs/road-*"))) == 2
     assert json.loads(rsg("inspect", first.folder, "--json").out)["splits"]["train"]["graphs"] == 2
 
 
@@ -119,7 +119,7 @@ def test_damage_and_newer_formats_are_refused_and_a_rebuild_repairs(shared, rsg,
     road_graphs.build_graphs("road", shared.sources["road"], out=graphs.folder)
     assert "SYNTHETIC" in rsg("inspect", graphs.folder).out
     manifest = graphs.folder / "manifest.json"
-    manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 99'))
+    manifest.write_text(manifest.read_text().replace('"format_version": 2', '"format_version": 99'))
     assert "Upgrade" in rsg("inspect", graphs.folder, status=1).err
 
 

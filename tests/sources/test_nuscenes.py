@@ -8,9 +8,9 @@ import pytest
 import road_graphs
 from eval import reference_graphs
 from road_graphs import IngestOptions, RsgError
-from road_graphs.sources.nuscenes.geometry import Poses, image_boxes
+from road_graphs.sources.boxes import BOX_FEATURES
+from road_graphs.sources.geometry import Poses, image_boxes
 from road_graphs.sources.nuscenes.official_splits import OFFICIAL_SPLITS
-from road_graphs.storage.tracks import BOX_FEATURES
 from tests.helpers import agents_of, assert_matches_reference
 
 IDENTITY, QUARTER_TURN = [1, 0, 0, 0], [0.5**0.5, 0, 0, 0.5**0.5]
@@ -127,8 +127,8 @@ def test_damaged_or_missing_tables_never_crash_the_reader(tmp_path):
 
 def test_the_test_version_has_no_annotations_and_deep_nesting_is_harmless(tmp_path):
     folder = write_tables(tmp_path / "v1.0-test", tiny_tables() | {"sample_annotation": [], "instance": []})
-    (graph,) = road_graphs.load_graphs(road_graphs.build_graphs("nuscenes", folder), "train")
-    assert graph.y.tolist() == [-1, -1, -1]
+    with pytest.raises(RsgError, match="no usable box.*--detections"):
+        road_graphs.ingest("nuscenes", folder)
     (folder / "sample.json").write_text('[{"token":' + "[" * 10**5 + "]" * 10**5 + "}]")
     with pytest.raises(RsgError, match=r"sample\.json"):
         road_graphs.ingest("nuscenes", folder)
@@ -165,7 +165,7 @@ def test_detections_are_linked_by_position_and_tracking_ids_are_kept(tmp_path):
     by_track = agents_of(tracks).groupby("track")
     assert by_track["frame"].agg(list).to_dict() == {"linked-000000": [0, 1, 2], "linked-000001": [0, 2], "mine": [2]}
     assert by_track["speed_mps"].max().tolist() == pytest.approx([20, 0.5, 0])
-    assert set(agents_of(tracks)["label"]) == {"car"}
+    assert set(agents_of(tracks)["category"]) == {"car", "Car"}
     assert tracks.manifest.content.counts["boxes_dropped_for_low_scores"] == 1
 
 
@@ -208,13 +208,13 @@ class TestAgainstTheDevkit:
         from nuscenes.utils.color_map import get_colormap
         from nuscenes.utils.splits import create_splits_scenes
 
-        from road_graphs.sources.nuscenes.classes import CLASS_NAMES, ClassMap
+        from road_graphs.sources.nuscenes.classes import CLASSES
 
         official = create_splits_scenes()
         assert {split: sorted(official[split]) for split in OFFICIAL_SPLITS} == OFFICIAL_SPLITS
         for category in get_colormap():
             name = category_to_detection_name(category)
-            assert ClassMap({}).label(category) == (CLASS_NAMES.index(name) if name in CLASS_NAMES else -1)
+            assert CLASSES.label(category) == (name if name in CLASSES.classes else None)
 
     @pytest.mark.parametrize("real", [False, True])
     def test_graphs_from_files_and_from_a_live_object(self, shared, request, real):

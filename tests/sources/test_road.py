@@ -83,7 +83,7 @@ def test_a_byte_order_mark_and_indentation_change_nothing(tmp_path):
         (box("a", corners=(0.5, 0.5, 0.1, 0.6)), "frame 7.*not ordered"),
         (box("a", corners=(0.1, 0.2, 0.3)), "frame '7'.*length 4"),
         (box("a", corners=(float("nan"), 0, 1, 1)), "NaN"),
-        ({"box": [0, 0, 1, 1]}, "frame '7'.*tube_uid"),
+        ({"box": [0, 0, 1, 1]}, "frame 7.*tube_uid"),
     ],
 )
 def test_a_bad_box_is_named(tmp_path, workspace, bad, message):

@@ -44,7 +44,10 @@ def agents(tmp_path_factory):
 
 def test_classes_overlap_but_can_be_learnt(agents):
     sample = agents.sample(6000, random_state=0)
-    x, is_test = sample.iloc[:, 5:].astype(float), sample["sequence"] > sample["sequence"].sort_values().iloc[4000]
+    x, is_test = (
+        sample.filter(regex="^(box|action|loc)_").astype(float),
+        sample["sequence"] > sample["sequence"].sort_values().iloc[4000],
+    )
     model = HistGradientBoostingClassifier(max_iter=15).fit(x[~is_test], sample["label"][~is_test])
     assert 0.65 < model.score(x[is_test], sample["label"][is_test]) < 0.95
 

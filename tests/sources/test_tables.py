@@ -1,4 +1,5 @@
 import random
+import re
 
 import pandas as pd
 import pytest
@@ -45,7 +46,7 @@ def read(tmp_path, text, **options):
 )
 def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, text):
     tracks = read(tmp_path, text)
-    rows = agents_of(tracks).drop(columns="category").fillna("").to_numpy().tolist()
+    rows = agents_of(tracks)[["sequence", "frame", "track", "label", "x_m"]].fillna({"label": ""}).to_numpy().tolist()
     assert rows == [
         ["007", 0, "NA", "car", 1.5],
         ["007", 10, "01", "", 3],
@@ -76,7 +77,7 @@ def test_parquet_with_other_names_and_a_frame_rate(tmp_path, rsg):
         ),
         *("--fps", 20, "--window", 2, "--format", "hdf5", "--out", tmp_path / "graphs"),
     ).out
-    assert "column_left_out:note" in printed
+    assert re.search("note +left out: text", printed)
     dataset = road_graphs.load_graphs(tmp_path / "graphs", "train")
     assert dataset.feature_names == ["a/b", "is_scene", "is_agent"]
     assert dataset[0].x[:, 0].tolist() == [0, 1, 0, 2]
@@ -85,10 +86,8 @@ def test_parquet_with_other_names_and_a_frame_rate(tmp_path, rsg):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (CLEAN.replace("track", "id"), "no column track.*--columns"),
-        (CLEAN.replace("4.125", "NaN"), "row 5.*x_m is 'NaN'"),
+        (CLEAN.replace("track", "who"), "no column track.*--columns"),
         (CLEAN.replace("4.125", "inf"), "row 5.*x_m is 'inf'"),
-        (CLEAN.replace("4.125", ""), "row 5.*x_m is empty"),
         (CLEAN.replace("4.125", "4 m"), "row 5.*without units"),
         (CLEAN.replace("4.125", '"4,125"'), "row 5.*comma"),
         (CLEAN.replace("4.125", "4,125"), "row 5.*more cells than the header"),
@@ -96,8 +95,8 @@ def test_parquet_with_other_names_and_a_frame_rate(tmp_path, rsg):
         (CLEAN.replace(",01,", ",,"), "row 4.*track is empty"),
         (CLEAN.replace(",01,", ",NA,"), "frame 10.*two different rows"),
         (CLEAN.replace("0.2,", "0.05,"), "frame 20.*no later"),
-        (CLEAN.replace("0.1,", "100000,").replace("0.2,", "200000,"), "in seconds"),
-        (CLEAN.replace("timestamp", "t"), "--fps"),
+        (CLEAN.replace("timestamp", "time_s").replace("0.1,", "100000,").replace("0.2,", "200000,"), "unit"),
+        (CLEAN.replace("timestamp", "q"), "--fps"),
         (CLEAN.replace("label", "X_M"), "several columns named x_m"),
         (CLEAN.replace("label", "split").replace("car,0.2", "test,0.2").replace("car", "train"), "two splits"),
         (HEADER, "no rows"),

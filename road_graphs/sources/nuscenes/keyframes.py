@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from road_graphs.arrays import Array, offsets, pair_keys, previous_in_group, run_starts
-from road_graphs.errors import RsgError, listing
-from road_graphs.sources.nuscenes.geometry import Poses, rotation_matrices
+from road_graphs.errors import RsgError
+from road_graphs.sources.geometry import Poses, rotation_matrices
 from road_graphs.sources.nuscenes.tables import Table, Tables
 
-# nuScenes and Lyft have the first; T4 and V2X-Sim name their main lidar otherwise.
+# nuScenes and Lyft have the first; T4 and V2X-Sim name their main lidar otherwise. Failing these, any lidar serves.
 _EGO_CHANNELS = ("LIDAR_TOP", "LIDAR_CONCAT", "LIDAR_TOP_id_1")
 _CAMERA_CHANNELS = ("CAM_FRONT", "CAM_FRONT_id_1")
 
@@ -36,6 +36,7 @@ class Keyframes:
     scene: Array
     frame: Array
     timestamp_s: Array
+    absolute_time_s: Array
     ego_row: Array
     """Row of `ego`, or -1 for a keyframe without a lidar pose."""
     ego: Poses
@@ -66,12 +67,14 @@ def read_keyframes(tables: Tables) -> Keyframes:
 
     sensors, mounts = tables.read("sensor"), tables.read("calibrated_sensor")
     channels = np.array([*sensors.texts("channel"), ""])[mounts.links("sensor_token", sensors)]
-    lidar = next((name for name in _EGO_CHANNELS if name in channels), None)
-    if lidar is None:
-        raise RsgError(f"{sensors.where} has no calibrated {listing(_EGO_CHANNELS)}. Rename the main lidar.")
+    kinds = zip(sensors.texts("channel"), sensors.rows["modality"].to_pylist(), strict=True)
+    lidars = [*_EGO_CHANNELS, *sorted(name for name, kind in kinds if "lidar" in f"{name} {kind}".lower())]
     captures = tables.read("sample_data", "is_key_frame", pa.array([True]))
     mount = captures.links("calibrated_sensor_token", mounts)
     channel, keyframe = np.append(channels, "")[mount], captures.links("sample_token", samples)
+    lidar = next((name for name in lidars if (channel == name).any()), None)
+    if lidar is None:
+        raise RsgError(f"{sensors.where} has no lidar with keyframes, which give the vehicle's pose. Check the tables.")
     is_camera = np.isin(channel, _CAMERA_CHANNELS)
     wanted = np.flatnonzero((keyframe >= 0) & (is_camera | (channel == lidar)))
     captures, mount, keyframe, is_camera = captures.take(wanted), mount[wanted], keyframe[wanted], is_camera[wanted]
@@ -102,6 +105,7 @@ def read_keyframes(tables: Tables) -> Keyframes:
         scene=scene,
         frame=(np.arange(len(samples)) - first).astype(np.int32),
         timestamp_s=(microseconds - microseconds[first]) / 1e6,
+        absolute_time_s=microseconds / 1e6,
         ego_row=row_of_keyframe(scans),
         ego=poses_of(poses.take(pose[scans])),
         camera=camera,

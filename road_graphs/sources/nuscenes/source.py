@@ -1,167 +1,165 @@
 """nuScenes tables to tracks. Needs no images, point clouds or maps."""
 
 from collections import Counter
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
-from road_graphs.arrays import Array, offsets, pair_keys, previous_in_group
+from road_graphs.arrays import Array, offsets
 from road_graphs.errors import RsgError, listing
-from road_graphs.executors import Executor, usable_cores
-from road_graphs.sources.boxes import box_features
+from road_graphs.executors import usable_cores
+from road_graphs.sources.boxes import ego_columns
+from road_graphs.sources.conversion import Conversion, Summary
+from road_graphs.sources.files import NOTHING, Found
+from road_graphs.sources.interface import Reading
 from road_graphs.sources.nuscenes.annotations import Boxes, annotated_boxes
-from road_graphs.sources.nuscenes.classes import ClassMap
-from road_graphs.sources.nuscenes.detections import detected_boxes
-from road_graphs.sources.nuscenes.geometry import Poses, image_boxes
-from road_graphs.sources.nuscenes.keyframes import Camera, Keyframes, poses_of, read_keyframes
+from road_graphs.sources.nuscenes.classes import CLASSES
+from road_graphs.sources.nuscenes.detections import Submission
+from road_graphs.sources.nuscenes.keyframes import Keyframes, read_keyframes
 from road_graphs.sources.nuscenes.official_splits import split_ids
-from road_graphs.sources.nuscenes.tables import COLUMNS, TableFiles, Tables
-from road_graphs.storage.columns import named
-from road_graphs.storage.tracks import (
-    BOX_FEATURES,
-    Description,
-    IngestOptions,
-    PartWriter,
-    SequenceInfo,
-    divide_into_parts,
-)
+from road_graphs.sources.nuscenes.tables import ANNOTATION_TABLES, COLUMNS, TableFiles, Tables
+from road_graphs.sources.recordings import Recording, joined
+from road_graphs.storage.features import CAMERA_VIEW, EGO_VIEW
+from road_graphs.storage.tracks import ABSOLUTE_TIME, Conventions, Description, SequenceInfo, divide_into_parts
 
-EGO_FEATURES = ["x_m", "y_m", "z_m", "heading_rad", "width_m", "length_m", "height_m", "speed_mps"]
 _PREFERRED_VERSIONS = ("v1.0-trainval", "v1.0-mini")
+_MAX_DEPTH = 3  # A T4 set's tables lie in <id>/<version>/annotation.
+_SETS_PER_PART = 20
 _MAX_THREADS = 4  # Each holds one part's corners in memory.
+
+
+@dataclass(frozen=True)
+class _Set:
+    """One set of tables."""
+
+    keyframes: Keyframes
+    annotations: Boxes | None
+    detections: Boxes | None
+    annotated: Array
+    sequences: list[SequenceInfo]
+    counts: Counter[str]
+    synthetic: bool
+
+    @property
+    def frame_counts(self) -> Array:
+        return np.bincount(self.keyframes.scene, minlength=len(self.sequences))
+
+    def recording(self, scenes: range) -> Recording:
+        keyframes = self.keyframes
+        start, stop = offsets(self.frame_counts)[[scenes.start, scenes.stop]]
+        ego_row = keyframes.ego_row[start:stop]
+        frames = {
+            "sequence": keyframes.scene[start:stop] - scenes.start,
+            "frame": keyframes.frame[start:stop],
+            "timestamp_s": keyframes.timestamp_s[start:stop],
+            "annotated": self.annotated[start:stop],
+            ABSOLUTE_TIME: keyframes.absolute_time_s[start:stop],
+            **{name: np.where(ego_row < 0, np.nan, pose) for name, pose in ego_columns(keyframes.ego[ego_row]).items()},
+        }
+        annotations, detections = (
+            None if one is None else one.between(start, stop, keyframes) for one in (self.annotations, self.detections)
+        )
+        counts = self.counts.copy() if scenes.start == 0 else Counter()
+        if (boxes := annotations if detections is None else detections) is not None:
+            areas = boxes["length_m"].to_numpy() * boxes["width_m"].to_numpy()
+            counts["boxes_kept_with_zero_size"] += int((areas == 0).sum())
+        sequences = self.sequences[scenes.start : scenes.stop]
+        return Recording(sequences, pa.table(frames), annotations, detections, counts=counts, synthetic=self.synthetic)
 
 
 class NuScenesSource:
     where_to_get = (
         "the metadata of v1.0-mini or v1.0-trainval (the folder of JSON tables) from https://www.nuscenes.org/download"
     )
-    options = ("detections", "min_score", "class_map")
+    options = ()
 
-    def files(self, path: Path) -> list[Path]:
-        """`path` is the dataroot or the version folder."""
-        folders = [path] if (path / "scene.json").exists() else sorted(f.parent for f in path.glob("*/scene.json"))
-        preferred = [path / name for name in _PREFERRED_VERSIONS if path / name in folders]
-        if len(folders) > 1 and not preferred:
-            raise RsgError(f"{path} holds several sets of tables: {listing(folders)}. Pass one as --source.")
-        files = [folder / f"{name}.json" for folder in (preferred or folders)[:1] for name in COLUMNS]
-        if missing := [file.name for file in files if not file.is_file()]:
-            raise RsgError(f"{files[0].parent} lacks {listing(missing)}. Unpack all of {self.where_to_get}.")
-        return files
+    def files(self, path: Path) -> Found:
+        """`path` is the dataroot, the version folder, or a folder of several sets such as T4's."""
+        depths = (sorted(path.glob("*/" * depth + "scene.json")) for depth in range(_MAX_DEPTH + 1))
+        shallowest = next(filter(None, depths), [])
+        if shallowest and shallowest[0].parent.parent != path and shallowest[0].parent != path:
+            shallowest = sorted({*shallowest, *path.glob("*/" * _MAX_DEPTH + "scene.json")})
+        folders = [file.parent for file in shallowest]
+        chosen = [path / name for name in _PREFERRED_VERSIONS if path / name in folders][:1] or folders
+        files: dict[str, Path] = {}
+        for folder in chosen:
+            tables = {name: folder / f"{name}.json" for name in COLUMNS}
+            optional = () if tables["sample_annotation"].exists() else ANNOTATION_TABLES
+            if missing := [file.name for name, file in tables.items() if not file.is_file() and name not in optional]:
+                raise RsgError(f"{folder} lacks {listing(missing)}. Unpack all of {self.where_to_get}.")
+            prefix = folder.relative_to(path).as_posix().removesuffix("/annotation") if len(chosen) > 1 else ""
+            files |= {f"{prefix}/{name}": file for name, file in tables.items() if name not in optional}
+        return Found(files, [folder for folder in folders if folder not in chosen])
 
-    def read(self, files: list[Path], options: IngestOptions, writer: PartWriter, _: Executor) -> Description:
-        return convert(TableFiles(files[0].parent), options, writer)
+    def detection_files(self, path: Path) -> Found:
+        return Found({"submission": path}) if path.is_file() else NOTHING
+
+    def read(self, reading: Reading) -> Description:
+        folders = {name.rpartition("/")[0]: path.parent for name, path in reading.files.items()}
+        return convert({name: partial(TableFiles, folder) for name, folder in folders.items()}, reading)
 
 
-def convert(tables: Tables, options: IngestOptions, writer: PartWriter) -> Description:
-    counts: Counter[str] = Counter()
-    classes = ClassMap(options.class_map)
+def convert(sets: Mapping[str, Callable[[], Tables]], reading: Reading) -> Description:
+    submission = Submission.read(*reading.detection_files.values()) if reading.detection_files else None
+    first, *others = sets.values()
+    where = f"the sample_annotation.json of {reading.where}" if submission is None and not others else reading.where
+    views, conventions = {"ego": EGO_VIEW, "camera": CAMERA_VIEW}, Conventions(split_rule="official")
+    conversion = Conversion(where, CLASSES, conventions, views, reading.options, reading.writer)
     # Threads suffice here: parsing and the array maths both release the interpreter.
     with ThreadPoolExecutor(min(usable_cores(), _MAX_THREADS)) as pool:
-        if options.detections:
-            keyframes = read_keyframes(tables)
-            boxes, covered = detected_boxes(Path(options.detections), options.min_score, keyframes, counts)
+        if others:
+            read = list(pool.map(lambda tables: _read_set(tables(), submission), sets.values()))
+            read = _with_distinct_names(dict(zip(sets, read, strict=True)))
+            parts = [read[start : start + _SETS_PER_PART] for start in range(0, len(read), _SETS_PER_PART)]
+            makers = [partial(_whole, part) for part in parts]
         else:
-            annotations = pool.submit(tables.read, "sample_annotation")
-            keyframes = read_keyframes(tables)
-            boxes = annotated_boxes(tables, annotations.result(), keyframes, counts)
-            covered = np.ones(len(keyframes.scene), bool)
-        annotated = covered & (keyframes.ego_row >= 0)
-        rows = _rows_in_order(boxes, annotated, counts)
-        frame_counts = np.bincount(keyframes.scene, minlength=len(keyframes.scene_names))
-        parts, first_keyframes = divide_into_parts(frame_counts.tolist()), offsets(frame_counts)
-        labels = np.array([classes.label(name) for name in boxes.category_names], np.int64)
-        keyframe_of_row = boxes.keyframe[rows]
+            read = [_read_set(first(), submission)]
+            makers = [partial(read[0].recording, part) for part in divide_into_parts(read[0].frame_counts.tolist())]
+        summaries = list(pool.map(lambda part: conversion.write_part(part[0], part[1]()), enumerate(makers)))
+    if submission is not None:
+        if not any(one.annotated.any() for one in read):
+            raise RsgError(f"{submission.path} has no sample of {reading.where}. Pass the matching tables as --source.")
+        placed = sum(len(one.detections.keyframe) for one in read if one.detections)
+        summaries.append(Summary(counts=Counter(boxes_dropped_for_broken_links=max(len(submission) - placed, 0))))
+    return conversion.described(summaries)
 
-        def write(number: int) -> int:
-            start, stop = first_keyframes[[parts[number].start, parts[number].stop]]
-            frames = {
-                "sequence": named(keyframes.scene[start:stop], keyframes.scene_names),
-                "frame": keyframes.frame[start:stop],
-                "timestamp_s": keyframes.timestamp_s[start:stop],
-                "annotated": annotated[start:stop],
-            }
-            part_rows = rows[slice(*np.searchsorted(keyframe_of_row, [start, stop]))]
-            agents = _agents(boxes, part_rows, keyframes, named(labels[boxes.category[part_rows]], classes.class_names))
-            writer.write(number, pa.table(frames), agents)
-            return int((agents["length_m"].to_numpy() * agents["width_m"].to_numpy() == 0).sum())
 
-        counts["boxes_kept_with_zero_size"] += sum(pool.map(write, range(len(parts))))
+def _whole(sets: list[_Set]) -> Recording:
+    return joined([one.recording(range(len(one.sequences))) for one in sets])
 
-    counts.update(
-        frames=len(annotated),
-        agents=len(rows),
-        frames_unannotated=int((~annotated).sum()),
-        samples_dropped_for_broken_links=keyframes.samples_without_scene,
-    )
+
+def _with_distinct_names(sets: Mapping[str, _Set]) -> list[_Set]:
+    """Sets that were made apart may use one scene name. Such scenes are told apart by their folders."""
+    uses = Counter(sequence.name for one in sets.values() for sequence in one.sequences)
+    for folder, one in sets.items():
+        one.sequences[:] = [replace(s, name=f"{folder}/{s.name}") if uses[s.name] > 1 else s for s in one.sequences]
+    return list(sets.values())
+
+
+def _read_set(tables: Tables, submission: Submission | None) -> _Set:
+    with ThreadPoolExecutor(1) as beside:
+        records = beside.submit(tables.read, "sample_annotation")
+        keyframes = read_keyframes(tables)
+    counts = Counter(samples_dropped_for_broken_links=keyframes.samples_without_scene)
+    annotations = annotated_boxes(tables, records.result(), keyframes, counts)
+    detections, covered = submission.within(keyframes) if submission is not None else (None, True)
     intervals = np.diff(keyframes.timestamp_s)[keyframes.frame[1:] > 0]
-    outside = [name for name in boxes.category_names if classes.label(name) < 0]
-    splits = split_ids(keyframes.scene_names)
-    return Description(
-        synthetic=any(tables.read("log").rows["synthetic"].to_pylist()),
-        class_names=classes.class_names,
-        views={"ego": EGO_FEATURES} | ({"camera": BOX_FEATURES} if keyframes.camera else {}),
-        frame_rate_hz=round(float(1 / np.median(intervals)), 2) if len(intervals) else None,
-        unmapped_categories=[name for name in outside if not classes.is_object(name)],
-        object_categories=[name for name in outside if classes.is_object(name)],
-        counts=dict(counts),
+    rate, names = float(1 / np.median(intervals)) if len(intervals) else None, keyframes.scene_names
+    return _Set(
+        keyframes,
+        annotations,
+        detections,
+        annotated=covered & (keyframes.ego_row >= 0),
         sequences=[
-            SequenceInfo(keyframes.scene_names[scene], number, splits[scene], keyframes.scene_logs[scene])
-            for number, scenes in enumerate(parts)
-            for scene in scenes
-            if annotated[first_keyframes[scene] : first_keyframes[scene + 1]].any()
+            SequenceInfo(name, 0, splits, log, rate)
+            for name, splits, log in zip(names, split_ids(names), keyframes.scene_logs, strict=True)
         ],
+        counts=counts,
+        synthetic=any(tables.read("log").rows["synthetic"].to_pylist()),
     )
-
-
-def _rows_in_order(boxes: Boxes, annotated: Array, counts: Counter[str]) -> Array:
-    """The boxes to keep, by keyframe and then track name, so that the files' order does not matter."""
-    linked = boxes.keyframe >= 0
-    rows = np.flatnonzero(linked & annotated[boxes.keyframe])
-    counts["boxes_dropped_in_frames_without_a_pose"] += int(linked.sum()) - len(rows)
-    name_rank = np.argsort(np.argsort(np.array(boxes.track_names, dtype=str)))
-    keys = pair_keys(boxes.keyframe[rows], name_rank[boxes.track[rows]])
-    _, first = np.unique(keys, return_index=True)
-    counts["boxes_dropped_as_repeats_of_a_track"] += len(rows) - len(first)
-    return rows[first]
-
-
-def _agents(boxes: Boxes, rows: Array, keyframes: Keyframes, label: pa.Array) -> pa.Table:
-    records, keyframe = boxes.records.take(rows), boxes.keyframe[rows]
-    world, sizes = poses_of(records), records.numbers("size", 3)
-    records.check((sizes < 0).any(axis=1), "'size' is negative")
-    ego = world.seen_from(keyframes.ego[keyframes.ego_row[keyframe]])
-    tracks, track = np.unique(boxes.track[rows], return_inverse=True)
-    speed = _speed(world.translation, keyframes.timestamp_s[keyframe], pair_keys(keyframes.scene[keyframe], track))
-    features = [*ego.translation.T, ego.heading(), *sizes.T, speed]
-    columns = {
-        "sequence": named(keyframes.scene[keyframe], keyframes.scene_names),
-        "frame": keyframes.frame[keyframe],
-        "track": named(track, [boxes.track_names[index] for index in tracks]),
-        "label": label,
-        "category": named(boxes.category[rows], boxes.category_names),
-        **{name: values.astype(np.float32) for name, values in zip(EGO_FEATURES, features, strict=True)},
-    }
-    if keyframes.camera:
-        columns |= box_features(_camera_boxes(world, sizes, keyframe, keyframes.camera))
-    return pa.table(columns)
-
-
-def _speed(position: Array, timestamp_s: Array, track: Array) -> Array:
-    """Ground speed since the track's previous box, 0 for its first. The devkit's velocity looks ahead."""
-    previous = previous_in_group(track)
-    distance = np.linalg.norm((position - position[previous])[:, :2], axis=1)
-    elapsed = timestamp_s - timestamp_s[previous]
-    speed: Array = np.divide(distance, elapsed, out=np.zeros(len(track)), where=previous >= 0)
-    return speed
-
-
-def _camera_boxes(world: Poses, sizes: Array, keyframe: Array, camera: Camera) -> Array:
-    corners = np.full((len(keyframe), 4), np.nan)
-    rows = np.flatnonzero(camera.row_of_keyframe[keyframe] >= 0)
-    for chunk in np.array_split(rows, len(rows) // 16_384 + 1):  # Keeps the corners in cache.
-        shot = camera.row_of_keyframe[keyframe[chunk]]
-        seen = world[chunk].seen_from(camera.ego[shot]).seen_from(camera.mount[shot])
-        corners[chunk] = image_boxes(seen, sizes[chunk], camera.intrinsics[shot], camera.image_sizes[shot])
-    return corners

@@ -22,7 +22,7 @@ COLUMNS = {
     "log": {"synthetic": _FLAG},
     "scene": {"name": _TEXT, "log_token": _TEXT},
     "sample": {"scene_token": _TEXT, "timestamp": _NUMBER},
-    "sensor": {"channel": _TEXT},
+    "sensor": {"channel": _TEXT, "modality": _TEXT},
     "calibrated_sensor": {"sensor_token": _TEXT, "camera_intrinsic": _MATRIX, **_POSE},
     "sample_data": {
         "sample_token": _TEXT,
@@ -37,6 +37,8 @@ COLUMNS = {
     "instance": {"category_token": _TEXT},
     "sample_annotation": {"sample_token": _TEXT, "instance_token": _TEXT, "size": _VECTOR, **_POSE},
 }
+ANNOTATION_TABLES = ("category", "instance", "sample_annotation")
+"""A test set may come without these."""
 
 
 def _schema(name: str) -> pa.Schema:
@@ -100,7 +102,10 @@ class TableFiles:
     """Streams the JSON files, so that sweeps and unused fields never reach memory."""
 
     def __init__(self, folder: Path) -> None:
+        import duckdb
+
         self.folder = folder
+        self._database = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
 
     def read(self, name: str, field: str | None = None, among: pa.Array | None = None) -> Table:
         import duckdb
@@ -111,10 +116,12 @@ class TableFiles:
             "path": glob.escape(str(path.resolve())),
             "columns": {column.name: _SQL_TYPES[column.type] for column in schema},
         }
+        if name in ANNOTATION_TABLES and not path.exists():
+            return Table(str(path), schema.empty_table())
         if path.stat().st_size == 0:
             raise RsgError(f"{path} is empty. Download it again.")
         try:
-            with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as database:
+            with self._database.cursor() as database:
                 if field is not None:
                     database.register("wanted", pa.table({"value": among}))
                     query += f" WHERE {field} IN (SELECT value FROM wanted)"

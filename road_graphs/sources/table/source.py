@@ -1,153 +1,160 @@
-"""Track tables to tracks."""
+"""Track tables to tracks, in two passes, so that a table need not fit in memory."""
 
-import unicodedata
 from collections import Counter
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from road_graphs.arrays import Array, offsets, pair_keys, run_starts
+from road_graphs.arrays import Array, offsets, pair_keys, previous_in_group
 from road_graphs.errors import RsgError, listing
-from road_graphs.executors import Executor
-from road_graphs.limits import MAX_CLASSES
-from road_graphs.sources.table.rows import checked_rows, feature_names
-from road_graphs.sources.table.sheets import REQUIRED, read_sheet
-from road_graphs.storage.columns import codes_and_names, named
-from road_graphs.storage.tracks import Description, IngestOptions, PartWriter, SequenceInfo, divide_into_parts
+from road_graphs.executors import usable_cores
+from road_graphs.sources.classes import ClassMap, folded
+from road_graphs.sources.conversion import Conversion, Summary
+from road_graphs.sources.files import Found, files_under
+from road_graphs.sources.interface import Reading
+from road_graphs.sources.recordings import Recording
+from road_graphs.sources.table.formats import is_table
+from road_graphs.sources.table.layout import EGO
+from road_graphs.sources.table.measurements import Measurements
+from road_graphs.sources.table.scan import LATITUDE, Scan, scan
+from road_graphs.sources.table.spellings import plain_name
+from road_graphs.sources.table.timeline import Timeline, timeline_of
+from road_graphs.storage.columns import codes_and_names, codes_in, named, with_columns
+from road_graphs.storage.features import PLACEMENT_ROLES, Feature
+from road_graphs.storage.publishing import scratch_folder
+from road_graphs.storage.tracks import Conventions, Description, IngestOptions, divide_into_parts
 
-_SUFFIXES = (".csv", ".tsv", ".parquet")
-_MAX_FRAME_INTERVAL_S = 10  # Past this, the timestamps are surely not in seconds.
-_Refuse = Callable[[Array, str], None]
+_MAX_THREADS = 4  # Each holds one part in memory.
+_GEOMETRY = ("size", "speed", *PLACEMENT_ROLES)
 
 
 class TableSource:
-    where_to_get = "a CSV or Parquet table with the columns sequence, frame, track and numeric features"
-    options = ("columns", "features", "fps")
+    where_to_get = "a CSV, Parquet or Feather table with the columns sequence, frame, track and numeric features"
+    options = ("columns", "features", "roles", "fps", "image_size")
 
-    def files(self, path: Path) -> list[Path]:
-        if path.is_file():
-            return [path]
-        return sorted(f for f in path.iterdir() if f.suffix.lower() in _SUFFIXES and f.name[0] != ".")
+    def files(self, path: Path) -> Found:
+        return Found({"": path}) if path.is_file() else files_under(path, is_table)
 
-    def read(self, files: list[Path], options: IngestOptions, writer: PartWriter, _: Executor) -> Description:
-        counts: Counter[str] = Counter()
-        where = files[0] if len(files) == 1 else files[0].parent
-        rows, features = _read_sorted(files, options, counts)
+    detection_files = files
 
-        refuse = partial(_refuse, where, rows)
-        sequence, names = codes_and_names(rows["sequence"])
-        frame = rows["frame"].to_numpy()
-        new_frame = run_starts(pair_keys(sequence, frame))
-        label, class_names = _labels(rows["label"], where, counts)
-        repeated = ~new_frame & ~run_starts(codes_and_names(rows["track"])[0])
-        for column in (label, *(rows[name].to_numpy() for name in features)):
-            refuse(repeated & run_starts(column), "it has two different rows. Keep one")
-        splits = _splits(rows["split"], sequence, refuse)
-        first_rows = np.flatnonzero(new_frame)
-        seconds = np.minimum.reduceat(rows["timestamp_s"].to_numpy(), first_rows)
-        frame_sequence, frame_numbers = sequence[first_rows], frame[first_rows]
-        refuse_frame = partial(_refuse, where, rows.take(first_rows))
-        unit, rate = _frame_spacing(frame_sequence, frame_numbers, seconds, refuse_frame)
+    def read(self, reading: Reading) -> Description:
+        options, where = reading.options, reading.where
+        with scratch_folder(reading.writer.folder) as scratch:
+            scans = [scan(reading.files, options, scratch / "annotations", is_detected=False)]
+            if reading.detection_files:
+                scans.append(scan(reading.detection_files, options, scratch / "detections", is_detected=True))
+            if unused := set(map(plain_name, options.roles)) - {n for one in scans for n in one.layout.names}:
+                raise RsgError(f"--roles names {listing(sorted(unused))}, which neither table has.")
+            table = _Table(scans, timeline_of(scans, options, where), _spellings(scans[0].labels), options, where)
+            views = _views(scans[-1].measurements(options), options, options.detections or where)
+            classes = ClassMap([name for _, name in sorted(table.spellings.items())])
+            conversion = Conversion(where, classes, Conventions(), views, options, reading.writer, refuses_repeats=True)
+            parts = enumerate(divide_into_parts(table.timeline.frame_counts.tolist()))
+            with ThreadPoolExecutor(min(usable_cores(), _MAX_THREADS)) as pool:
+                summaries = list(pool.map(lambda part: conversion.write_part(part[0], table.recording(part[1])), parts))
+        merged = sum(count for name, count in scans[0].labels.items() if table.spellings[folded(name)] != name)
+        summaries.append(Summary(counts=scans[-1].counts + Counter(labels_merged_for_letter_case=merged)))
+        description = conversion.described(summaries)
+        description.frame_unit, description.measured_columns = table.timeline.frame_unit, table.columns_behind(views)
+        description.columns = table.columns_in_words(description.measured_columns)
+        return description
 
-        frame_counts = np.bincount(frame_sequence)
-        frames = pa.table(
-            {
-                "sequence": named(frame_sequence, names),
-                "frame": frame_numbers,
-                "timestamp_s": seconds - seconds[offsets(frame_counts)[frame_sequence]],
-                "annotated": np.ones(len(first_rows), bool),
-            }
+
+@dataclass(frozen=True)
+class _Table:
+    scans: Sequence[Scan]
+    """The annotations, then any detections."""
+    timeline: Timeline
+    spellings: dict[str, str]
+    options: IngestOptions
+    where: str
+
+    def recording(self, part: range) -> Recording:
+        start, stop = offsets(self.timeline.frame_counts)[[part.start, part.stop]]
+        frames, sequences = self.timeline.frames[start:stop], self.timeline.sequences[part.start : part.stop]
+        sequence, names = frames["sequence"].to_numpy() - part.start, [one.name for one in sequences]
+        covered = np.array([name in self.scans[-1].places for name in names])[sequence]
+        frames = with_columns(frames, {"sequence": sequence, "annotated": covered})
+        boxes = [self._boxes(index, names, frames) for index in range(len(self.scans))]
+        return Recording(sequences, frames.drop_columns(list({"key", LATITUDE} & set(frames.column_names))), *boxes)  # type: ignore[arg-type]
+
+    def columns_behind(self, views: dict[str, list[Feature]]) -> list[str]:
+        measurements = self.scans[-1].measurements(self.options)
+        return measurements.columns_behind([one for view in views.values() for one in view])
+
+    def columns_in_words(self, read: list[str]) -> dict[str, str]:
+        layout = self.scans[-1].layout
+        words = layout.in_words()
+        for name in [name for name in layout.measured if name not in read]:
+            words[name] += ", not among --features"
+        if layout.has("timestamp"):
+            how = "replaced by --fps" if self.options.fps else f"read as {self.timeline.time_units[-1]}"
+            words[layout.column_of["timestamp"]] += f", {how}"
+        return words
+
+    def _boxes(self, index: int, names: list[str], frames: pa.Table) -> pa.Table | None:
+        rows = self.scans[index].rows_of(names)
+        if rows is None:
+            return None
+        frame_row = self._frame_rows(rows, index, names, frames)
+        measurements, absent = self.scans[index].measurements(self.options), pa.nulls(len(rows), pa.string())
+        values = {field.name: rows[field.name].to_numpy() for field in rows.schema if pa.types.is_floating(field.type)}
+        columns = measurements.of(
+            values, frames[LATITUDE].to_numpy()[frame_row] if LATITUDE in frames.column_names else 0
         )
-        labels = named(label, class_names)
-        identity = {"sequence": named(sequence, names), "frame": frame, "track": rows["track"]}
-        agents = pa.table(identity | {"label": labels, "category": labels} | {n: rows[n] for n in features})
-        agents, sequence = agents.filter(~repeated), sequence[~repeated]
-        parts = divide_into_parts(frame_counts.tolist())
-        for number, part in enumerate(parts):
-            ends = [part.start, part.stop]
-            members = agents[slice(*np.searchsorted(sequence, ends))]
-            members = members.set_column(2, "track", members["track"].dictionary_encode())
-            writer.write(number, frames[slice(*np.searchsorted(frame_sequence, ends))], members)
-        counts.update(frames=len(frames), agents=len(agents), rows_dropped_as_exact_repeats=int(repeated.sum()))
-        return Description(
-            synthetic=False,
-            class_names=class_names,
-            views={"table": features},
-            frame_rate_hz=rate,
-            frame_unit=unit,
-            counts=dict(counts),
-            sequences=[
-                SequenceInfo(names[index], number, splits[index], names[index])
-                for number, part in enumerate(parts)
-                for index in part
-            ],
-        )
+        if index < len(self.scans) - 1:
+            columns |= measurements.footprint(values)
+        label = self._usual_spelling(rows["label"]) if "label" in rows.column_names else absent
+        track = rows["track"] if "track" in rows.column_names else absent
+        identity = {"frame_row": frame_row, "track": track, "category": label, "source_id": rows["source_id"]}
+        if "category" in rows.column_names:
+            identity |= {"category": rows["category"], "truth": label}
+        return pa.table(identity | columns)
+
+    def _frame_rows(self, rows: pa.Table, index: int, names: list[str], frames: pa.Table) -> Array:
+        keys, rank = np.unique(frames["key"].to_numpy(), return_inverse=True)
+        sequence = codes_in(rows["sequence"], names)
+        wanted = pair_keys(sequence, np.searchsorted(keys, self.timeline.keys_of(rows, index)))
+        frame_row = np.searchsorted(pair_keys(frames["sequence"].to_numpy(), rank), wanted)
+        if self.timeline.key == "timestamp" and "track" in rows.column_names:
+            order = np.argsort(frame_row)
+            earlier = previous_in_group(pair_keys(sequence, codes_and_names(rows["track"])[0])[order])
+            steps = (frame_row[order] - frame_row[order][earlier])[earlier >= 0]
+            if len(steps) and (steps > 1).mean() > 0.75:
+                raise RsgError(
+                    f"{self.where} has no frame column, and boxes seen together do not share a timestamp. "
+                    "Add a frame column, or give each frame one time."
+                )
+        return frame_row
+
+    def _usual_spelling(self, labels: pa.ChunkedArray) -> pa.Array:
+        codes, names = codes_and_names(labels)
+        return pc.cast(named(codes, [self.spellings.get(folded(name), name) for name in names]), pa.string())
 
 
-def _refuse(where: Path, rows: pa.Table, bad: Array, problem: str) -> None:
-    for row in np.flatnonzero(bad)[:1]:
-        ids = ", ".join(f"{name} {rows[name][row].as_py()!r}" for name in REQUIRED)
-        raise RsgError(f"{where}, {ids}: {problem}.")
+def _spellings(labels: Counter[str]) -> dict[str, str]:
+    """Labels that differ only in case become the commonest one."""
+    return {folded(name): name for _, name in sorted((count, name) for name, count in labels.items())}
 
 
-def _read_sorted(files: list[Path], options: IngestOptions, counts: Counter[str]) -> tuple[pa.Table, list[str]]:
-    tables, features = [], list[str]()
-    for path in files:
-        sheet = read_sheet(path, options.columns)
-        found = feature_names(sheet, options)
-        features = features or found
-        if differing := set(found) ^ set(features):
-            raise RsgError(
-                f"{path} and {files[0]} differ in the features {listing(sorted(differing))}. "
-                "Name the shared ones with --features."
-            )
-        tables.append(checked_rows(sheet, features, options, counts))
-    order = [(name, "ascending") for name in ("sequence", "frame", "track")]
-    return pa.concat_tables(tables).sort_by(order), features
-
-
-def _labels(column: pa.ChunkedArray, where: Path, counts: Counter[str]) -> tuple[Array, list[str]]:
-    """Classes in alphabetical order. Spellings that differ only in case become the commonest one."""
-    codes, spellings = codes_and_names(column)
-    if len(spellings) > MAX_CLASSES:
-        raise RsgError(f"{where} has over {MAX_CLASSES} different labels. Check which column is the label.")
-    uses = np.bincount(codes[codes >= 0], minlength=len(spellings))
-    by_use = sorted(zip(uses.tolist(), spellings, strict=True))
-    usual = {_folded(spelling): spelling for _, spelling in by_use}
-    counts["labels_merged_for_letter_case"] += sum(n for n, name in by_use if usual[_folded(name)] != name)
-    folded = sorted(usual)
-    positions = np.array([*(folded.index(_folded(spelling)) for spelling in spellings), -1])
-    return positions[codes], [usual[name] for name in folded]
-
-
-def _folded(label: str) -> str:
-    return unicodedata.normalize("NFKC", label).casefold()
-
-
-def _splits(column: pa.ChunkedArray, sequence: Array, refuse: _Refuse) -> list[list[str]]:
-    codes, names = codes_and_names(column)
-    first_rows = np.flatnonzero(run_starts(sequence))
-    split = np.maximum.reduceat(codes, first_rows)
-    problem = "its sequence is in two splits, so neighbouring frames would leak. Give each sequence one split"
-    refuse((codes >= 0) & (codes != split[sequence]), problem)
-    if pc.count(column).as_py():
-        refuse(split[sequence] < 0, "its sequence has no split, but others have. Give one to all or to none")
-    return [[names[code]] if code >= 0 else [] for code in split]
-
-
-def _frame_spacing(sequence: Array, frame: Array, seconds: Array, refuse: _Refuse) -> tuple[int, float | None]:
-    """The greatest number that divides all differences between frame numbers, and frames a second."""
-    follows = ~run_starts(sequence)
-    steps, intervals = np.diff(frame, prepend=0), np.diff(seconds, prepend=0)
-    refuse(follows & (intervals <= 0), "its timestamp is no later than the previous frame's. Correct it, or use --fps")
-    if not follows.any():
-        return 1, None
-    unit = int(np.gcd.reduce(steps[follows]))
-    interval = float(np.median(intervals[follows] / steps[follows])) * unit
-    if interval > _MAX_FRAME_INTERVAL_S:
-        refuse(follows, f"frames are {interval:g} s apart. Give timestamps in seconds, or use --fps")
-    return unit, round(1 / interval, 2)
+def _views(measurements: Measurements, options: IngestOptions, where: str) -> dict[str, list[Feature]]:
+    sources, name = measurements.sources, "ego" if measurements.layout.has(*EGO) else "table"
+    if options.features:
+        chosen = list(map(plain_name, options.features))
+        givers = {column: [f for f, names in sources.items() if column in (f.name, *names)] for column in chosen}
+        if missing := [column for column in chosen if not givers[column]]:
+            choices = listing([*measurements.layout.measured, *measurements.layout.left_out], 40)
+            raise RsgError(f"{where} has no feature {listing(missing)}. Choose from: {choices}.")
+        stated = [f for f, names in sources.items() if set(names) & set(map(plain_name, options.roles))]
+        return {name: list(dict.fromkeys([*(f for column in chosen for f in givers[column]), *stated]))}
+    if not sources:
+        raise RsgError(f"{where} has no numeric column to use as a feature. Add positions or sizes.")
+    solid, box = [f for f in sources if f.role != "image_box"], [f for f in sources if f.role == "image_box"]
+    views = {name: solid} if not box or any(f.role in _GEOMETRY for f in solid) else {}
+    camera = {"camera": box + [f for f in solid if f.role not in _GEOMETRY]} if box else {}
+    return views | camera if any(f.role == "size" for f in solid) else camera | views

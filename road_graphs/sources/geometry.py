@@ -7,6 +7,7 @@ import numpy as np
 
 from road_graphs.arrays import Array
 
+EARTH_RADIUS_M = 6_378_137.0
 _CORNER_SIGNS = np.array(list(product((-0.5, 0.5), repeat=3)))
 _CORNER_PAIRS = np.triu_indices(8, 1)
 
@@ -22,6 +23,17 @@ def rotation_matrices(quaternions: Array) -> Array:
     return np.ascontiguousarray(np.array(rows).transpose(2, 0, 1))
 
 
+def turns_about(axis: int, angles: Array) -> Array:
+    """Rotation matrices about x, y or z."""
+    first, second = (axis + 1) % 3, (axis + 2) % 3
+    matrices = np.zeros((len(angles), 3, 3))
+    matrices[:, axis, axis] = 1
+    matrices[:, first, first] = matrices[:, second, second] = np.cos(angles)
+    matrices[:, second, first] = np.sin(angles)
+    matrices[:, first, second] = -matrices[:, second, first]
+    return matrices
+
+
 @dataclass(frozen=True)
 class Poses:
     """Rigid transforms from a local frame to its parent."""
@@ -35,6 +47,11 @@ class Poses:
     def seen_from(self, frame: "Poses") -> "Poses":
         translation = np.einsum("nji,nj->ni", frame.rotation, self.translation - frame.translation)
         return Poses(translation, frame.rotation.transpose(0, 2, 1) @ self.rotation)
+
+    def placed_in(self, frame: "Poses") -> "Poses":
+        """The inverse of `seen_from`."""
+        translation = np.einsum("nij,nj->ni", frame.rotation, self.translation) + frame.translation
+        return Poses(translation, frame.rotation @ self.rotation)
 
     def heading(self) -> Array:
         angle: Array = np.arctan2(self.rotation[:, 1, 0], self.rotation[:, 0, 0])
