@@ -27,6 +27,12 @@ from road_graphs.evaluation.rendering import Table
 RSG = [sys.executable, "-m", "road_graphs"]
 
 
+def resident(process):
+    """Pages that forked workers share count once in all, where the system can tell."""
+    info = process.memory_full_info()
+    return getattr(info, "pss", info.rss)
+
+
 def measure(*command, with_children=False):
     """Wall time and peak resident memory. Summing over children means polling, which spoils the timing."""
     with tempfile.TemporaryFile("w+") as errors:
@@ -34,7 +40,7 @@ def measure(*command, with_children=False):
         process = psutil.Popen([str(word) for word in command], stdout=DEVNULL, stderr=errors)
         while with_children and process.status() != psutil.STATUS_ZOMBIE:
             with contextlib.suppress(psutil.Error):
-                peak = max(peak, sum(p.memory_info().rss for p in (process, *process.children(recursive=True))))
+                peak = max(peak, sum(resident(p) for p in (process, *process.children(recursive=True))))
             time.sleep(0.02)
         _, status, usage = os.wait4(process.pid, 0)
         result = {"seconds": time.perf_counter() - start, "memory": max(peak, usage.ru_maxrss * 1024)}

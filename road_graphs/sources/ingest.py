@@ -81,6 +81,7 @@ def ingest(
 
     folder = workspace.tracks / f"{dataset}-{fingerprint[:8]}"
     manifest, reused = publish(folder, TracksManifest, fingerprint, write)
+    pa.default_memory_pool().release_unused()  # Or the next stage's workers would each start with it.
     manifest.source, manifest.options = origin, chosen  # The same content may have moved since.
     mark = " (SYNTHETIC data)" if manifest.content.synthetic else ""
     log.info("%s tracks %s from %s%s", "Reusing" if reused else "Wrote", folder, origin or "the devkit", mark)

@@ -127,7 +127,7 @@ def test_damaged_or_missing_tables_never_crash_the_reader(tmp_path):
 
 def test_the_test_version_has_no_annotations_and_deep_nesting_is_harmless(tmp_path):
     folder = write_tables(tmp_path / "v1.0-test", tiny_tables() | {"sample_annotation": [], "instance": []})
-    with pytest.raises(RsgError, match="no usable box.*--detections"):
+    with pytest.raises(RsgError, match=r"no usable box.*--detections"):
         road_graphs.ingest("nuscenes", folder)
     (folder / "sample.json").write_text('[{"token":' + "[" * 10**5 + "]" * 10**5 + "}]")
     with pytest.raises(RsgError, match=r"sample\.json"):

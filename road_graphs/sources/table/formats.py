@@ -67,7 +67,8 @@ class DelimitedReader:
     def _database(self) -> Any:
         import duckdb
 
-        return duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1})
+        bounded = {"memory_limit": "256MB", "temp_directory": ""}  # Or it would keep all that it has read.
+        return duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1, **bounded})
 
     def read(self, path: Path) -> Iterator[pa.Table]:
         import duckdb
