@@ -9,7 +9,7 @@ demo: .venv/installed
 test: .venv/installed
 	.venv/bin/pytest -n 2 --dist loadfile
 
-# The devkit needs numpy 1.26, so it gets an environment of its own.
+# The devkit needs numpy 1.26, so it gets an environment of its own. The readers of av2 and pykitti join it there.
 test-devkit: .venv-devkit/installed
 	.venv-devkit/bin/pytest -n 2 --dist loadfile
 
@@ -32,5 +32,6 @@ wheel:
 
 .venv-devkit/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-devkit
-	.venv-devkit/bin/python $(INSTALL) --editable ".[dev,cluster,tune,nuscenes]"
+	.venv-devkit/bin/python $(INSTALL) --editable ".[dev,cluster,tune,nuscenes]" universal-pathlib
+	.venv-devkit/bin/python $(INSTALL) --no-deps av2==0.3.6 pykitti==0.3.1
 	touch $@

@@ -46,6 +46,10 @@ def agents_of(tracks):
     return table.astype(dict.fromkeys(["sequence", "track", "label", "category"], object))
 
 
+def frames_of(tracks):
+    return pd.concat([tracks.read("frames", part).to_pandas() for part in tracks.parts], ignore_index=True)
+
+
 def edge_set(graph):
     return sorted(zip(*graph.edge_index.tolist(), graph.edge_type.tolist(), strict=True))
 
@@ -79,6 +83,11 @@ def track_table(sequences=6, frames=12, seed=0):
 def table_graphs(table, path, **options):
     table.to_csv(path, index=False)
     return road_graphs.build_graphs("table", path, **options)
+
+
+def predicted(run, table, path, **options):
+    table.to_csv(path, index=False)
+    return pd.read_parquet(road_graphs.predict(run, "table", path, out=path.with_suffix(".parquet"), **options).path)
 
 
 def weights(run):

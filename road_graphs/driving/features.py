@@ -27,6 +27,8 @@ class Input(msgspec.Struct, frozen=True):
     deviation: float = 1.0
     usual: tuple[float, float] | None = None
     """Beyond these bounds, a transformed value is far from all that training saw."""
+    is_clamped: bool = False
+    """Whether the network sees it held within those bounds, so that one wild box cannot mislead a whole scene."""
     correlations: tuple[float, ...] = ()
     """Of a size with every size input. They fill in a missing size from the others."""
 
@@ -54,6 +56,8 @@ class InputScaler:
         self._means, self._deviations = statistics[self._scaled].T[:, :, None]
         bounds = np.array([one.usual or (-np.inf, np.inf) for one in inputs])
         self._lowest, self._highest = ((bounds - statistics[:, :1]) / statistics[:, 1:]).T.astype(np.float32)
+        is_clamped = np.array([one.is_clamped for one in inputs])
+        self._clamp = np.where(is_clamped, [self._lowest, self._highest], [[-np.inf], [np.inf]]).astype(np.float32)
         self._sizes, self._expects_gaps = rows["size"], len(rows["missing"]) > 0
         self._correlations = np.array([inputs[size].correlations for size in self._sizes.tolist()])
 
@@ -71,7 +75,7 @@ class InputScaler:
 
     def filled(self, x: Array) -> Array:
         """For the network: a missing size is what the other sizes suggest, and anything else its training mean."""
-        is_missing = np.isnan(x)
+        x, is_missing = np.minimum(np.maximum(x, self._clamp[0]), self._clamp[1]), np.isnan(x)
         if not is_missing.any():
             return x
         x = np.where(is_missing, np.float32(0), x)
@@ -136,7 +140,7 @@ def _fitted(one: Input, given: Array, standardised: bool) -> Input:
     is_constant = deviation <= 1e-6 * abs(mean)
     if one.transform in _MARGINS:
         margin = max(1, abs(mean) / 2) if is_constant else _MARGINS[one.transform] * np.ptp(values)
-        one = replace(one, usual=(float(values.min() - margin), float(values.max() + margin)))
+        one = replace(one, usual=(float(values.min() - margin), float(values.max() + margin)), is_clamped=standardised)
     return replace(one, mean=mean, deviation=1.0 if is_constant else deviation) if standardised else one
 
 

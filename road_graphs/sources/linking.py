@@ -1,14 +1,15 @@
 """Track numbers for boxes that have none, from past frames only.
 
-All pairs of neighbouring frames are solved at once, then the loose ends across one missed frame, and so on. Class
-names play no part, since a detector names an unfamiliar agent differently from frame to frame.
+All frames are solved at once: first against the frame before, then again with what that showed about each track's
+motion and about which tracks are still open. Given velocities, repeating this settles on a frame-by-frame tracker's
+answer. Class names play no part, since a detector names an unfamiliar agent differently from frame to frame.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from road_graphs.arrays import Array, lookup
+from road_graphs.arrays import Array, lookup, run_starts
 from road_graphs.sources.assignment import FRAMES_APART, best_pairs, in_frames, search_tree
 from road_graphs.sources.boxes import corners_of, intersection_over_union
 
@@ -20,6 +21,7 @@ _ALWAYS_BRIDGED_FRAMES = 2
 _BRIDGED_S = 0.45
 _MOST_BRIDGED_FRAMES = 15
 _CANDIDATES = 4
+_MOST_ROUNDS = 8
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,11 @@ class Linker:
 
     def first_boxes(self) -> Array:
         """For each box, the first box of its track."""
-        motion = np.zeros_like(self.place)
-        if self.velocity is None:
-            motion = self._motion(self._previous(np.full_like(self.place, np.nan), most_frames=1))
-        previous = self._previous(motion, _MOST_BRIDGED_FRAMES)
+        previous = self._links(np.full(len(self.frame), -1), most_frames=1)
+        for _ in range(1 if self.velocity is None else _MOST_ROUNDS):
+            before, previous = previous, self._links(previous, _MOST_BRIDGED_FRAMES)
+            if np.array_equal(before, previous):
+                break
         first = np.where(previous < 0, np.arange(len(previous)), previous)
         while ((further := first[first]) != first).any():
             first = further
@@ -54,24 +57,36 @@ class Linker:
         motion[:, 2:] = 0
         return motion
 
-    def _previous(self, motion: Array, most_frames: int) -> Array:
-        previous = np.full(len(self.frame), -1)
-        is_placed: Array = np.asarray(np.isfinite(self.place).all(axis=1))
-        is_open = is_placed.copy()
+    def _links(self, guess: Array, most_frames: int) -> Array:
+        """For each box, the one before it in its track, or -1. `guess` is the last round's answer."""
+        motion = self._motion(guess) if self.velocity is None else np.zeros_like(self.place)
+        is_placed, keys = np.isfinite(self.place).all(axis=1), self.frame_keys[self.frame]
+        open_until = np.full(len(guess), np.iinfo(np.int64).max)
+        open_until[guess[guess >= 0]] = keys[guess >= 0]
+        candidates = []
         for lag in range(1, most_frames + 1):
             before = lookup(self.frame_keys, self.frame_keys - lag)
             elapsed = self.frame_times - self.frame_times[before]
             is_bridged = (before >= 0) & ((lag <= _ALWAYS_BRIDGED_FRAMES) | (elapsed <= _BRIDGED_S))
             after = np.full(len(before), -1)
             after[before[is_bridged]] = np.flatnonzero(is_bridged)
-            old = np.flatnonzero(is_open & (after[self.frame] >= 0))
-            new = np.flatnonzero(is_placed & (previous < 0) & is_bridged[self.frame])
+            old = np.flatnonzero(is_placed & (keys + lag <= open_until) & (after[self.frame] >= 0))
+            # Guessed motion is too rough to give up a recent partner for an older one.
+            may_change = lag == 1 or self.velocity is not None or guess < 0
+            new = np.flatnonzero(is_placed & is_bridged[self.frame] & may_change)
             if len(old) and len(new):
-                new, old = self._pairs(new, old, after[self.frame[old]], elapsed, motion[old])
-                previous[new], is_open[old] = old, False
+                new, old, gain = self._candidates(new, old, after[self.frame[old]], elapsed, motion[old])
+                candidates.append((new, old * most_frames + lag - 1, gain))
+        previous = np.full(len(guess), -1)
+        if candidates:
+            new, old_and_lag = best_pairs(*map(np.concatenate, zip(*candidates, strict=True)))
+            order = np.argsort(old_and_lag)
+            is_soonest = run_starts(old_and_lag[order] // most_frames)
+            previous[new[order][is_soonest]] = old_and_lag[order][is_soonest] // most_frames
         return previous
 
-    def _pairs(self, new: Array, old: Array, due_in: Array, elapsed: Array, motion: Array) -> tuple[Array, Array]:
+    def _candidates(self, new: Array, old: Array, due_in: Array, elapsed: Array, motion: Array) -> tuple[Array, ...]:
+        """Pairs of a new and an old box, and how well they fit."""
         expected = self.place[old] + np.nan_to_num(motion) * elapsed[due_in, None]
         found = self.place[new]
         if self.velocity is not None:
@@ -91,5 +106,4 @@ class Linker:
             gain = overlap - _LEAST_OVERLAP
         else:
             gain = 1 - distance[is_near] / np.where(np.isnan(motion[right, 0]), _REACH_WITHOUT_MOTION_M, _REACH_M)
-        left, right = best_pairs(left, right, gain)
-        return new[left], old[right]
+        return new[left], old[right], gain

@@ -7,14 +7,9 @@ import pytest
 
 import road_graphs
 from road_graphs import IngestOptions, LiveScorer, RsgError
-from tests.helpers import QUICK, agents_of, table_graphs, track_table
+from tests.helpers import QUICK, agents_of, predicted, table_graphs, track_table
 
 KEY = ["sequence", "frame", "track"]
-
-
-def predicted(run, table, path, **options):
-    table.to_csv(path, index=False)
-    return pd.read_parquet(road_graphs.predict(run, "table", path, out=path.with_suffix(".parquet"), **options).path)
 
 
 @pytest.fixture(scope="module", params=[{}, {"preset": "paper"}, {"model": "vanilla"}], ids=str)
@@ -109,6 +104,15 @@ def test_predict_agrees_with_evaluation(shared, road_run, tmp_path):
     both = road_run.predictions().merge(rows, on=KEY)
     assert len(both) == len(road_run.predictions())
     np.testing.assert_allclose(both["ood_score_x"], both["ood_score_y"], atol=1e-4)
+
+
+def test_live_scores_agree_with_predict_on_image_boxes(shared, road_run, tmp_path):
+    tracks = road_graphs.ingest("road", shared.sources["road"])
+    agents = agents_of(tracks).loc[lambda rows: rows["sequence"] == rows["sequence"][0]].head(400)
+    agents, scorer = agents[agents["frame"] < agents["frame"].max()], LiveScorer(road_run)
+    live = [scorer.push(rows["track"], rows[scorer.feature_names], frame) for frame, rows in agents.groupby("frame")]
+    rows = pd.read_parquet(road_graphs.predict(road_run, "road", tracks, out=tmp_path / "a.parquet").path)
+    np.testing.assert_allclose(np.concatenate([s.ood_score for s in live]), rows["ood_score"][: len(agents)], atol=1e-3)
 
 
 def test_a_real_detectors_boxes(nuscenes_run, real_data, tmp_path):

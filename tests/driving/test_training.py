@@ -180,3 +180,14 @@ def test_an_empty_split_is_refused_and_undefined_metrics_say_so(tmp_path, rsg):
     run = trained(table[(table["split"] != "test") | (table["label"] != "bike")], tmp_path / "b.csv")
     assert run.metrics.values["auroc_ood_score"] is None
     assert "no agent of a held-out class" in rsg("inspect", run.folder).out
+
+
+def test_passing_over_the_latest_build_is_said(shared, tmp_path, caplog):
+    source = shared.sources["nuscenes"]
+    usual = road_graphs.build_graphs("nuscenes", source)
+    assert make_plan("nuscenes").graphs.fingerprint == usual.manifest.fingerprint
+    assert "Passing over" not in caplog.text
+    for options in ({"view": "camera"}, {"window": 2, "out": tmp_path / "elsewhere"}):
+        latest = road_graphs.build_graphs("nuscenes", source, **options)
+        assert make_plan("nuscenes").graphs.fingerprint == usual.manifest.fingerprint
+        assert f"name it: {latest.folder}" in caplog.text

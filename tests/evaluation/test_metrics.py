@@ -92,3 +92,8 @@ def test_names_stay_text_in_every_format():
     assert r"=a\textbar{}b\_\textless{}i\textgreater{}\&\textbackslash{}x\%{[}y](z) & - \\" in table.latex()
     assert table.csv().splitlines()[1].startswith("'=a")
     assert "two lines" in table.text()
+
+
+def test_labels_of_minus_one_and_one_are_refused():
+    with pytest.raises(ValueError, match="1 for novel"):
+        detection_metrics([0.1, 0.9], [-1, 1])

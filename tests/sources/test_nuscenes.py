@@ -169,6 +169,30 @@ def test_detections_are_linked_by_position_and_tracking_ids_are_kept(tmp_path):
     assert tracks.manifest.content.counts["boxes_dropped_for_low_scores"] == 1
 
 
+def test_submissions_with_ids_by_class_a_negative_size_or_the_wrong_frame(tmp_path):
+    tables = {name: rows for name, rows in tiny_tables().items() if name not in ("sample_annotation", "instance")}
+    folder, path = write_tables(tmp_path / "lyft-test", tables), tmp_path / "tracks.json"
+
+    def read(*boxes):
+        shape = {"size": [2, 5, 1.5], "rotation": IDENTITY, "tracking_id": 1}
+        path.write_text(json.dumps({"results": {s: [shape | box for box in boxes] for s in ("s0", "s1")}}))
+        return agents_of(road_graphs.ingest("nuscenes", folder, options=IngestOptions(detections=str(path))))
+
+    car, bus = ({"translation": [x, 200, 1], "tracking_name": name} for x, name in ((110, "car"), (140, "bus")))
+    agents = read(car, bus, car | {"size": [-1, 5, 1], "tracking_id": 2})
+    assert agents[["track", "speed_mps"]].to_numpy().tolist() == [["bus-1", 0], ["car-1", 0]] * 2
+    with pytest.raises(RsgError, match="far from the vehicle"):
+        read(car | {"translation": [900, 900, 1]})
+
+
+def test_several_t4_folders_with_any_lidar_name_are_one_set(tmp_path):
+    for name in ("a", "b"):
+        sensors = [{"token": "lidar", "channel": f"LIDAR_{name}"}]
+        write_tables(tmp_path / f"sets/{name}/annotation", tiny_tables() | {"sensor": sensors})
+    cars = agents_of(road_graphs.ingest("nuscenes", tmp_path / "sets")).query("label == 'car'")
+    assert cars.groupby("sequence")["x_m"].agg(list).to_dict() == {f"{n}/drive": [10, 12, 14] for n in "ab"}
+
+
 def test_real_mini_gives_the_papers_counts(real_data):
     manifest = road_graphs.build_graphs("nuscenes", real_data / "nuscenes/mini").manifest
     assert [counts.graphs for counts in manifest.splits.values()] == [307, 39, 38]

@@ -132,3 +132,8 @@ def test_damaged_bytes_never_crash_the_reader(tmp_path):
             assert path.name in str(error)
             refused += 1
     assert 50 < refused < 150
+
+
+def test_road_waymo_under_its_other_file_name(tmp_path):
+    path = write_road(tmp_path / "raw/road_plus_plus_trainval_v1.0.json", {"v": video({1: [box("t")]}, ["train"])})
+    assert len(agents_of(road_graphs.ingest("road-waymo", path.parent))) == 1

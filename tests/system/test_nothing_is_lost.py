@@ -1,4 +1,5 @@
 import resource
+import shutil
 import subprocess
 import time
 
@@ -73,6 +74,7 @@ def test_a_full_disk_gives_a_message_and_keeps_the_previous_build(shared, tmp_pa
         )
         message = process.communicate()[1]
         assert (process.returncode, "disk space" in message, "Traceback" in message) == (1, True, False)
+        assert str(tmp_path / "out") in message
         assert whole(tmp_path / "out") == before
 
 
@@ -125,3 +127,59 @@ def test_runs_and_users_files_are_never_replaced(tmp_path):
     with pytest.raises(RsgError, match="not written by rsg"):
         road_graphs.build_graphs("table", tmp_path / "a.csv", out=tmp_path)
     assert (tmp_path / "metrics.json").read_text() == (tmp_path / "manifest.json").read_text() == '{"mine": 1}'
+
+
+@pytest.fixture
+def run(tmp_path):
+    return road_graphs.train("custom", graphs=table_graphs(track_table(), tmp_path / "drive.tracks.csv"), config=QUICK)
+
+
+def test_no_output_replaces_a_source_or_a_file_that_was_not_named(run, tmp_path, rsg):
+    source, mine = tmp_path / "drive.tracks.csv", tmp_path / "mine.tracks.csv"
+    (tmp_path / "link.csv").symlink_to(source)
+    before = shutil.copy(source, mine).read_bytes()
+    command = ("predict", run.folder, "--dataset", "table", "--source", source, "--overwrite", "--out")
+    for out in (tmp_path / "drive.csv", source, tmp_path / "link.csv", run.folder / "predictions.parquet"):
+        assert "which is an input" in rsg(*command, out, status=1).err
+    assert "which rsg did not write" in rsg(*command, tmp_path / "mine.csv", status=1).err
+    assert source.read_bytes() == mine.read_bytes() == before
+    for _ in range(2):
+        rsg(*command, tmp_path / "scores.csv")
+
+
+@pytest.mark.parametrize("kind", ["png", "pdf", "svg"])
+def test_a_figure_replaces_only_a_figure(run, tmp_path, rsg, kind):
+    command = ("inspect", run.manifest.plan.graphs.folder, "--plot", figure := tmp_path / f"figure.{kind}")
+    for _ in range(2):
+        rsg(*command)
+    figure.write_text("mine")
+    assert "not a figure that rsg wrote" in rsg(*command, status=1).err
+    assert figure.read_text() == "mine"
+
+
+def test_a_reports_figures_replace_no_users_file(run, tmp_path):
+    road_graphs.write_report(run.folder, figures=tmp_path / "figures")
+    (figure := next((tmp_path / "figures").iterdir())).write_text("mine")
+    with pytest.raises(RsgError, match="not a figure"):
+        road_graphs.write_report(run.folder, figures=tmp_path / "figures")
+    assert figure.read_text() == "mine"
+
+
+def test_one_changed_digit_in_a_manifest_is_noticed(run):
+    config = run.folder / "config.json"
+    config.write_text(config.read_text().replace('"epochs": 2', '"epochs": 3'))
+    with pytest.raises(RsgError, match="checksum"):
+        road_graphs.load_run(run.folder)
+
+
+def test_a_killed_prediction_leaves_nothing_after_the_next(run, tmp_path, rsg):
+    command = ("predict", run.folder, "--dataset", "table", "--source", tmp_path / "drive.tracks.csv")
+    command += ("--out", tmp_path / "out/scores.csv")
+    kill_when(started(*command), lambda: any(tmp_path.glob("out/.rsg-*/.rsg-lock")))
+    rsg(*command)
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["scores.csv", "scores.tracks.csv"]
+
+
+def test_a_moved_workspace_still_evaluates(run, workspace, tmp_path):
+    metrics, moved = run.metrics, workspace.rename(tmp_path / "moved")
+    assert road_graphs.evaluate(moved / "runs" / run.folder.name) == metrics
