@@ -75,7 +75,8 @@ class InputScaler:
 
     def filled(self, x: Array) -> Array:
         """For the network: a missing size is what the other sizes suggest, and anything else its training mean."""
-        x, is_missing = np.minimum(np.maximum(x, self._clamp[0]), self._clamp[1]), np.isnan(x)
+        x = np.asarray(np.minimum(np.maximum(x, self._clamp[0]), self._clamp[1]))
+        is_missing = np.isnan(x)
         if not is_missing.any():
             return x
         x = np.where(is_missing, np.float32(0), x)

@@ -10,6 +10,7 @@ import msgspec
 from road_graphs.errors import RsgError, choose
 from road_graphs.sources.ingest import SOURCES
 from road_graphs.storage.toml_files import read_toml
+from road_graphs.storage.tracks import IngestOptions
 from road_graphs.training.config import Config
 
 
@@ -22,7 +23,7 @@ class Synthetic(_Entry):
     seed: int = 0
 
 
-class GraphsEntry(_Entry):
+class GraphsEntry(IngestOptions, frozen=True, kw_only=True, forbid_unknown_fields=True):
     dataset: str
     source: str | None = None
     synthetic: Synthetic | None = None
@@ -32,14 +33,6 @@ class GraphsEntry(_Entry):
     step: int | None = None
     view: str | None = None
     fold: str | int | None = None
-    detections: str | None = None
-    min_score: float | None = None
-    class_map: dict[str, str] = {}
-    columns: dict[str, str] = {}
-    features: list[str] = []
-    roles: dict[str, str] = {}
-    fps: float | None = None
-    image_size: tuple[int, int] | None = None
 
 
 class DrivingEntry(_Entry):
@@ -84,8 +77,8 @@ def read_recipe(path: Path) -> Recipe:
         raise RsgError(f"{path} is not a recipe: {error}. See docs/recipes.md.") from error
     if not (recipe.graphs or recipe.benchmark):
         raise RsgError(f"{path} names nothing to run. Add [graphs.NAME] or [[benchmark]]; see docs/recipes.md.")
-    for graphs in recipe.graphs.values():
-        graphs.dataset = choose("dataset", graphs.dataset, SOURCES)
+    for name, graphs in recipe.graphs.items():
+        recipe.graphs[name] = msgspec.structs.replace(graphs, dataset=choose("dataset", graphs.dataset, SOURCES))
     for config in [*(entry.config for entry in recipe.driving), *(entry.config for entry in recipe.benchmark)]:
         Config().updated(config, path)
     return recipe

@@ -76,7 +76,7 @@ def _build(entry: GraphsEntry, recipe: Path, workspace: Workspace, executor: Exe
         folder = workspace.root / "synthetic" / f"{entry.dataset}-scale{stand_in.scale:g}-seed{stand_in.seed}"
         source = synthesise(entry.dataset, folder, scale=stand_in.scale, seed=stand_in.seed)
     options = {name: getattr(entry, name) for name in ("window", "stride", "step", "view", "fold")}
-    reading = {name: getattr(entry, name) for name in IngestOptions.__struct_fields__ if hasattr(entry, name)}
+    reading = {name: getattr(entry, name) for name in IngestOptions.__struct_fields__}
     reading["detections"] = entry.detections and str(expanded_path(entry.detections, recipe))
     how = IngestOptions(**reading)
     home = workspace.derived if source or how != IngestOptions() else workspace
