@@ -10,8 +10,8 @@ from pathlib import Path
 import pandas as pd
 
 import road_graphs
-from road_graphs.evaluation.driving_tables import spread
-from road_graphs.evaluation.rendering import Table
+from road_graphs.experiments.driving_tables import spread
+from road_graphs.tables import Table
 
 SEEDS = 5
 
@@ -42,7 +42,7 @@ def main(source, detections):
             truth = truth[truth["sequence"].isin(set(detected["sequence"]))]
             for name, rows in (("annotations", truth), ("detector", detected)):
                 for scene, own in rows.dropna(subset="label").groupby("sequence"):
-                    results.setdefault((scene, name), []).append(figures(own, run.manifest.plan.ood_classes))
+                    results.setdefault((scene, name), []).append(figures(own, run.manifest.experiment.task.ood_classes))
     columns = list(next(iter(results.values()))[0])
     lines = [
         [*key, *(str(seeds[0][c]) if "boxes" in c else spread([seed[c] for seed in seeds]) for c in columns)]

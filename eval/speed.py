@@ -22,7 +22,7 @@ from subprocess import DEVNULL, PIPE, Popen
 import psutil
 
 import road_graphs
-from road_graphs.evaluation.rendering import Table
+from road_graphs.tables import Table
 
 RSG = [sys.executable, "-m", "road_graphs"]
 

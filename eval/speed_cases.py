@@ -18,21 +18,22 @@ import numpy as np
 import torch
 
 import road_graphs
-from road_graphs.benchmarks.store import store_benchmark
-from road_graphs.driving.features import Input
-from road_graphs.driving.fitting import Fitter
-from road_graphs.driving.scorer import Scorer
-from road_graphs.driving.specs import ModelSpec
-from road_graphs.driving.subsets import Subset
 from road_graphs.graphs.shards import Graphs
+from road_graphs.model.model import Model
+from road_graphs.model.record import ModelRecord
 from road_graphs.nn.adjacency import Adjacency
-from road_graphs.nn.batches import Batch, Neighbourhoods
+from road_graphs.nn.batches import LAYERS, Batch, Neighbourhoods
+from road_graphs.nn.inference import Inference
 from road_graphs.nn.network import Network
 from road_graphs.nn.sparse import as_features, dense, take_rows
 from road_graphs.storage.workspace import Workspace
+from road_graphs.tasks.benchmark.store import load_benchmark, store_benchmark
+from road_graphs.tasks.driving.predictions import outputs_of
+from road_graphs.tasks.driving.subsets import Subset
+from road_graphs.tasks.driving.task import DrivingTask
 from road_graphs.training.config import PAPER, Config
 from road_graphs.training.networks import make_encoder, make_head
-from road_graphs.training.node_tasks import OneBatch
+from road_graphs.training.task import OneBatch
 from road_graphs.training.trainer import Job, fit
 
 HELD_OUT = 2
@@ -49,7 +50,9 @@ def focal_sets(classes, config):
 
 
 def our_network(features, classes, config):
-    return Network(make_encoder(config, features), make_head(config, classes, focal_sets(classes, config)))
+    return Network(
+        make_encoder(config, features), make_head(config, config.hidden, classes, focal_sets(classes, config))
+    )
 
 
 def reference(features, classes, config, side, device, sets=None):
@@ -67,21 +70,28 @@ def pyg_step(model, forward, optimiser, x, edge_index, y, mask):
     optimiser.step()
 
 
+def bare_graphs(graphs, split):
+    """Only what the model reads, since PyG takes time to batch every attribute."""
+    return [type(one)(x=one.x, edge_index=one.edge_index, y=one.y) for one in road_graphs.load_graphs(graphs, split)]
+
+
 def training_epoch(side, path, device, config=PAPER):
     graphs = Graphs.open(path)
     features, classes = graphs.manifest.feature_names, graphs.manifest.class_names
     if side in ("ours", "floor"):
-        fitter = Fitter(classes, classes[-HELD_OUT:], graphs.manifest.features, config)
         train, network = Subset.of_splits(graphs, "train"), our_network(len(features), len(classes), config)
-        batches = fitter.batches(train, list(map(Input, features)))
+        batches, few = (
+            DrivingTask(part, None, classes[-HELD_OUT:], graphs.manifest.features, config).batches(LAYERS)
+            for part in (train, train.sample(1))
+        )
         if side == "floor":
             return products(batches.epoch(np.random.default_rng(0)), network.to(device))
         one_epoch, job = config.updated({"epochs": 1}), Job("speed", 0, device)
-        fit(network, fitter.batches(train.sample(1), list(map(Input, features))), one_epoch, job)
+        fit(network, few, one_epoch, job)
         return lambda: fit(network, batches, one_epoch, job)
     from torch_geometric.loader import DataLoader
 
-    dataset = list(road_graphs.load_graphs(graphs, "train"))
+    dataset = bare_graphs(graphs, "train")
     model, forward = reference(len(features), len(classes), config, side, device)
     optimiser = torch.optim.Adam(model.parameters(), 1e-3, fused=True)
 
@@ -114,24 +124,23 @@ def inference(side, path, device, config=PAPER):
     graphs = Graphs.open(path)
     features, classes = graphs.manifest.feature_names, graphs.manifest.class_names
     if side in ("ours", "floor"):
-        test, inputs = Subset.of_splits(graphs, "test"), list(map(Input, features))
-        network = our_network(len(features), len(classes), config).to(device).eval()
+        test, network = Subset.of_splits(graphs, "test"), our_network(len(features), len(classes), config).to(device)
+        task = DrivingTask(test, None, [], graphs.manifest.features, config)
         if side == "floor":
-            batches = Fitter(classes, [], graphs.manifest.features, config).batches(test, inputs)
-            return products(batches.epoch(np.random.default_rng(0)), network, backward=False)
-        spec = ModelSpec(class_names=classes, inputs=inputs, focal_sets=[], density=None, size_only_density=None)
-        scorer, shards = Scorer(spec, config, network), [test.windows(shard) for shard in test.shards]
+            return products(task.batches(LAYERS).epoch(np.random.default_rng(0)), network, backward=False)
+        model = Model(ModelRecord(class_names=classes, inputs=task.inputs), Inference(network))
+        shards = [test.windows(shard) for shard in test.shards]
 
         def score():
             for nodes, topology in shards:
-                outputs = scorer.outputs(nodes, topology, nodes.label >= 0, causal=False)
-                beliefs = scorer.assess(outputs.logits, None).beliefs  # With the entropy.
+                outputs = outputs_of(model, nodes, topology, nodes.label >= 0, causal=False, edges=True)
+                beliefs = model.predict(outputs, guarded=False).beliefs  # With the entropy.
                 _ = beliefs.pignistic, beliefs.lower, beliefs.upper, beliefs.width, beliefs.ignorance
 
     else:
         from torch_geometric.loader import DataLoader
 
-        dataset = list(road_graphs.load_graphs(graphs, "test"))
+        dataset = bare_graphs(graphs, "test")
         model, forward = reference(len(features), len(classes), config, side, device)
         model.eval()
 
@@ -146,7 +155,7 @@ def inference(side, path, device, config=PAPER):
 
 
 def squirrel_step(side, path, device):
-    graph = store_benchmark("squirrel", Path(path), Workspace()).load()
+    graph = load_benchmark(store_benchmark("squirrel", Path(path), Workspace()))
     train, x, y = graph.split(0)[0], as_features(graph.x), torch.from_numpy(graph.y)
     adjacency = Adjacency.from_edge_index(torch.from_numpy(graph.edges), len(y))
     if side in ("ours", "ours-dense"):
@@ -176,9 +185,9 @@ def live(side, path, device):
     else:
         from eval.reference_graphs import window_graph
 
-        spec, plan = run.manifest.model, run.manifest.plan
+        spec, plan = run.manifest.model, run.manifest.experiment
         model = reference(len(spec.inputs), len(spec.class_names), plan.config, side, "cpu", spec.focal_sets)[0].eval()
-        frames, extra = deque(maxlen=plan.graphs.options.window), len(spec.inputs) - 10
+        frames, extra = deque(maxlen=plan.task.graphs.options.window), len(spec.inputs) - 10
 
         @torch.no_grad()
         def push(tracks):  # The reference is spared the feature scaling, novelty evidence and gate.

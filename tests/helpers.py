@@ -106,3 +106,27 @@ def planted_graph(nodes=400, classes=4, homophily=0.9, seed=0, features=24):
     targets = np.where(rng.random(len(sources)) < homophily, alike, rng.integers(nodes, size=len(sources)))
     edges = torch.from_numpy(np.array([sources, targets]))
     return Data(x=torch.from_numpy(x).float(), edge_index=edges, y=torch.from_numpy(y), synthetic=True)
+
+
+def one_graph(data, batch_size=0, epochs=30):
+    """Its training and its test, with class 0 held out."""
+    from road_graphs.tasks.benchmark.graphs import NodeGraph
+    from road_graphs.tasks.benchmark.task import hold_out
+    from road_graphs.training.config import BENCHMARK
+    from road_graphs.training.networks import Training
+    from road_graphs.training.trainer import Job
+
+    task, _, test = hold_out(NodeGraph.from_pyg("", data), [0], 0, True, batch_size)
+    return Training(task, BENCHMARK.updated({"epochs": epochs}), Job("test", 0, torch.device("cpu"))), test
+
+
+def fitted_on_one_graph(name, training, **settings):
+    from road_graphs.evidence.registry import METHODS, make_evidence
+    from road_graphs.model.fitting import fit_model
+    from road_graphs.model.record import ModelRecord
+
+    method = METHODS[name]
+    evidence = [make_evidence(path) for path in method.on_one_graph or method.evidence]
+    for one in evidence:
+        vars(one).update(settings)
+    return fit_model(training, ModelRecord(class_names=training.task.class_names), method.belief, evidence)[0]

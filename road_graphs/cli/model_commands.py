@@ -10,19 +10,12 @@ import road_graphs
 from road_graphs.cli import options as shared
 from road_graphs.errors import listing
 
-_TRACKS_SHOWN = 10
-
 
 class Setting(StrEnum):
     road = "road"
     nuscenes = "nuscenes"
     cross = "cross"
     custom = "custom"
-
-
-class Model(StrEnum):
-    rsgnn = "rsgnn"
-    vanilla = "vanilla"
 
 
 class Preset(StrEnum):
@@ -51,7 +44,7 @@ def train(
     graphs: Annotated[Path | None, Option(metavar="DIR", help="The build to train on.  [default: the latest]")] = None,
     ood_graphs: Annotated[Path | None, Option(metavar="DIR", help="A build whose test agents are all novel.")] = None,
     model: Annotated[
-        Model | None, Option(case_sensitive=False, help="A belief head or a softmax head.  [default: rsgnn]")
+        str | None, Option(metavar="NAME,...|all", help="rsgnn, vanilla, or baselines such as knn.  [default: rsgnn]")
     ] = None,
     preset: Annotated[
         Preset, Option(case_sensitive=False, help="Our settings, or those of the paper's Tables 4 and 5.")
@@ -69,6 +62,7 @@ def train(
     device: shared.Device = None,
     out: Out = None,
     resume: Annotated[bool, Option("--resume", help="Carry on from an interrupted run's last epoch.")] = False,
+    tensorboard: Annotated[Path | None, Option(metavar="DIR", help="Log each epoch here for TensorBoard.")] = None,
     data: shared.Data = None,
     workers: shared.Workers = None,
     scheduler: shared.Scheduler = None,
@@ -77,31 +71,35 @@ def train(
 
     Builds the graphs first if needed, and reuses an identical finished run.
     """
-    from road_graphs.cli.summaries import metrics_summary
+    from road_graphs.cli.summaries import brief
     from road_graphs.executors import executor_for
+    from road_graphs.experiments.results import Row
     from road_graphs.ranks import is_first_rank
 
     options: dict[str, Any] = {
         "graphs": graphs,
         "ood_graphs": ood_graphs,
-        "model": model and model.value,
+        "model": model,
         "preset": preset.value,
         "config": config,
         "ood_classes": ood_classes,
         "epochs": epochs,
         "false_alarm_rate": false_alarm_rate,
         "seed": seed,
+        "tensorboard": tensorboard,
         "device": device,
         "out": out,
         "data": data,
     }
-    if seeds is None and folds is None and not cv and scheduler is None:
+    is_one_model = len(shared.names(model)) <= 1 and (model or "").strip().lower() != "all"
+    if is_one_model and seeds is None and folds is None and not cv and scheduler is None:
         run = road_graphs.train(setting.value, resume=resume, **options)
         if is_first_rank():
-            print(metrics_summary(run.metrics))
+            print(brief([Row(seeds=[run.metrics])], run.folder))
     else:
         options |= {"seeds": 1 if seeds is None else seeds, "cv": cv, "folds": folds}
-        print(road_graphs.sweep(setting.value, executor=executor_for(scheduler, workers), **options).text())
+        results = road_graphs.sweep(setting.value, executor=executor_for(scheduler, workers), **options)
+        print(brief(results.manifest.rows, results.folder))
 
 
 def evaluate(
@@ -110,25 +108,29 @@ def evaluate(
     detectors: Annotated[
         str | None, Option(metavar="NAME,...|all", help="Also fit and score these baseline detectors.")
     ] = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="Save the metrics and predictions here.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Save the metrics, predictions and any baselines here.")
+    ] = None,
     device: shared.Device = None,
     data: shared.Data = None,
 ) -> None:
     """Score a stored run again.
 
-    Prints its rows of Tables 6 and 7, and leaves the run as it is.
+    Leaves the run as it is.
     """
-    from road_graphs.cli.summaries import metrics_summary
+    from road_graphs.cli.summaries import brief
+    from road_graphs.experiments.results import Row
     from road_graphs.storage.workspace import Workspace
 
     folder = Workspace(data).find_run(run)
     if detectors and graphs:
         raise road_graphs.RsgError("--detectors uses the run's own data. Leave out --graphs.")
-    print(metrics_summary(road_graphs.evaluate(folder, graphs, out=out, device=device, data=data)))
     if detectors:
-        from road_graphs.workflows.driving_baselines import detector_table
-
-        print(detector_table(folder, shared.names(detectors), device, data).text())
+        results = road_graphs.compare(folder, detectors, out=out, device=device, data=data)
+        print(brief(results.manifest.rows, results.folder))
+    else:
+        metrics = road_graphs.evaluate(folder, graphs, out=out, device=device, data=data)
+        print(brief([Row(seeds=[metrics])], out or (None if graphs else folder)))
 
 
 def predict(
@@ -156,9 +158,9 @@ def predict(
     Writes a row for every agent and frame, each scored from past frames only.
     """
     from road_graphs.cli.summaries import source_lines, tallies
-    from road_graphs.evaluation.rendering import Table, printable
     from road_graphs.executors import executor_for
     from road_graphs.storage.workspace import Workspace
+    from road_graphs.tables import printable
 
     result = road_graphs.predict(
         Workspace(data).find_run(run),
@@ -172,21 +174,7 @@ def predict(
         data=data,
         executor=executor_for(scheduler, workers) if scheduler or workers else None,
     )
-    rows = [
-        [
-            t.sequence,
-            t.track,
-            t.category,
-            t.predicted,
-            f"{t.ood_score:.2f}",
-            f"{t.flagged_share:.0%}",
-            f"{t.peak_frame}",
-        ]
-        for t in result.tracks.head(_TRACKS_SHOWN).fillna({"category": "-"}).itertuples()
-    ]
-    title = f"The most novel of {len(result.tracks):,} tracks ({result.rows:,} boxes{', SYNTHETIC' * result.synthetic})"
-    header = ["Sequence", "Track", "Category", "Predicted", "ood_score", "Flagged", "Peak frame"]
-    print(Table(title, header, rows, 4).text(), end="")
+    print(result.most_novel().text(), end="")
     tracks_flagged = (result.tracks["flagged_share"] > 0).mean()
     flagged = f"Flagged: {result.flagged_share:.1%} of the boxes, in {tracks_flagged:.1%} of the tracks."
     shares = listing((f"{name} {share:.1%}" for name, share in result.out_of_range.items()), 10)

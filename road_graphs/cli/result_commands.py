@@ -49,8 +49,8 @@ def regress(
     data: shared.Data = None,
 ) -> None:
     """Fail if a cell of Table 6 or 7 is worse than expected."""
-    from road_graphs.evaluation.exports import Results
-    from road_graphs.evaluation.regression import update_expected
+    from road_graphs.experiments.exports import Results
+    from road_graphs.experiments.regression import update_expected
     from road_graphs.storage.workspace import Workspace
 
     opened = Results.open(Workspace(data).find_run(results))

@@ -8,14 +8,13 @@ from pathlib import Path
 import msgspec
 
 from road_graphs.errors import RsgError, listing
-from road_graphs.evaluation.driving_tables import driving_tables
-from road_graphs.evaluation.records import Metrics
-from road_graphs.evaluation.rendering import Table, printable
-from road_graphs.evaluation.results import Row
+from road_graphs.experiments.driving_tables import driving_tables
+from road_graphs.experiments.results import Row
 from road_graphs.graphs.options import GraphsManifest
 from road_graphs.storage.features import Feature, names_of
 from road_graphs.storage.manifests import pretty_json
 from road_graphs.storage.tracks import Description, TracksManifest
+from road_graphs.tables import printable
 
 
 def tracks_summary(manifest: TracksManifest) -> str:
@@ -32,22 +31,6 @@ def tracks_summary(manifest: TracksManifest) -> str:
 
 
 def graphs_summary(manifest: GraphsManifest) -> str:
-    options = manifest.options
-    columns = {
-        "graphs": "Graphs",
-        "nodes": "Nodes",
-        "edges": "Edges",
-        "labelled_nodes": "Labelled nodes",
-        "windows_skipped": "Windows skipped",
-    }
-    rows = [
-        [split, f"{len(manifest.sequences(split)):,}", *(f"{getattr(counts, name):,}" for name in columns)]
-        for split, counts in manifest.splits.items()
-    ]
-    title = f"{_origin(manifest.dataset, manifest.synthetic)}: window {options.window}, stride {options.stride}, "
-    title += f"step {options.step}, {options.view} view, {options.format}"
-    if manifest.ingest_options.detections:
-        title += f", boxes of {Path(manifest.ingest_options.detections).name}"
     left_out = sum((Counter(counts.agents_left_out) for counts in manifest.splits.values()), Counter[str]())
     lines = [
         f"{len(manifest.feature_names)} features: {_with_roles(manifest.features)}; node types",
@@ -58,7 +41,7 @@ def graphs_summary(manifest: GraphsManifest) -> str:
         *tallies("In the source", manifest.source_counts),
         *tallies("Boxes left out", left_out),
     ]
-    return Table(title, ["Split", "Sequences", *columns.values()], rows).text() + _joined(lines)
+    return manifest.table().text() + _joined(lines)
 
 
 def source_lines(data: Description | GraphsManifest) -> list[str]:
@@ -72,8 +55,12 @@ def source_lines(data: Description | GraphsManifest) -> list[str]:
     return [*lines, f"Annotated boxes that the detector missed: {missed}"] if missed else lines
 
 
-def metrics_summary(metrics: Metrics) -> str:
-    return "\n".join(table.text() for table in driving_tables([Row(seeds=[metrics])]).values() if table.rows)
+def brief(rows: Sequence[Row], folder: Path | None) -> str:
+    """The summary, and Tables 6 and 7 for the paper's settings."""
+    is_papers = any(row.about.setting != "custom" for row in rows)
+    shown = ["summary", "differences", *["table6", "table7"] * is_papers]
+    tables = [table.text() for name, table in driving_tables(rows).items() if name in shown and table.rows]
+    return "\n".join([*tables, *[printable(f"For every table: rsg inspect {folder}")] * bool(folder)])
 
 
 def tallies(title: str, counts: Mapping[str, int]) -> list[str]:
@@ -83,12 +70,12 @@ def tallies(title: str, counts: Mapping[str, int]) -> list[str]:
 
 
 def describe_folder(folder: Path, as_json: bool) -> str:
-    from road_graphs.driving.runs import RunManifest
-    from road_graphs.evaluation.exports import Results
-    from road_graphs.evaluation.records import Evaluation, EvaluationManifest
-    from road_graphs.evaluation.results import ResultsManifest
+    from road_graphs.experiments.exports import Results
+    from road_graphs.experiments.results import ResultsManifest
+    from road_graphs.experiments.runs import RunManifest
+    from road_graphs.metrics.records import Evaluation, EvaluationManifest
 
-    kinds = (GraphsManifest, TracksManifest, RunManifest, EvaluationManifest, ResultsManifest)
+    kinds = (GraphsManifest, TracksManifest, RunManifest, ResultsManifest, EvaluationManifest)
     present = [kind for kind in kinds if (folder / kind.FILE).is_file()]
     if not present:
         places = [folder, *(folder / stage for stage in ("tracks", "graphs", "runs", "demo/runs"))]
@@ -97,8 +84,8 @@ def describe_folder(folder: Path, as_json: bool) -> str:
             raise RsgError(f"{folder} holds nothing that rsg wrote. Name a folder of tracks, graphs, a run or results.")
         return pretty_json(outputs).decode() if as_json else _joined([f"{k:11}{p}" for p, k in outputs.items()])
     manifest = next((kind for kind in present if kind.is_kind_of(folder)), present[0]).read(folder)
-    for name in manifest.damaged_files(folder)[:1]:
-        manifest.read_file(folder, name)  # Raises the advice.
+    if damaged := manifest.damaged_files(folder):
+        manifest.read_file(folder, damaged[0])  # Raises the advice.
     if as_json:
         extra = {"metrics": Evaluation(folder, manifest).metrics} if isinstance(manifest, RunManifest) else {}
         return pretty_json(msgspec.structs.asdict(manifest) | extra).decode()
@@ -109,7 +96,8 @@ def describe_folder(folder: Path, as_json: bool) -> str:
             return tracks_summary(manifest)
         case ResultsManifest():
             return Results(folder, manifest).text()
-    return metrics_summary(Evaluation(folder, manifest).metrics)
+    rows = [Row(seeds=[Evaluation(folder, manifest).metrics])]
+    return Results(folder, ResultsManifest(fingerprint="", title="", rows=rows, provenance={})).text()
 
 
 def _with_roles(features: Sequence[Feature]) -> str:

@@ -7,9 +7,9 @@ from pathlib import Path
 from road_graphs.executors import Executor, LocalExecutor
 from road_graphs.graphs.options import EDGE_TYPES, SPLITS, Counts, GraphOptions, GraphsManifest
 from road_graphs.graphs.parts import PartTask, build_part
-from road_graphs.graphs.planning import plan_stretches
 from road_graphs.graphs.shards import Graphs
-from road_graphs.storage.fingerprints import value_digest
+from road_graphs.graphs.stretches import plan_stretches
+from road_graphs.storage.fingerprints import code_digest, value_digest
 from road_graphs.storage.publishing import publish
 from road_graphs.storage.tracks import Tracks
 
@@ -17,7 +17,11 @@ log = logging.getLogger(__name__)
 
 
 def build_fingerprint(tracks: Tracks, options: GraphOptions) -> str:
-    return value_digest(GraphsManifest.VERSION, tracks.manifest.fingerprint, options)
+    """It follows what the tracks hold, so a change of a reader that leaves them as they were rebuilds nothing."""
+    manifest = tracks.manifest
+    return value_digest(
+        manifest.data_fingerprint, list(manifest.files.values()), manifest.content, options, code_digest("graphs")
+    )
 
 
 def build_from_tracks(tracks: Tracks, options: GraphOptions, folder: Path, executor: Executor | None = None) -> Graphs:
@@ -63,7 +67,8 @@ def _write(
         synthetic=content.synthetic,
         source=tracks.manifest.source,
         ingest_options=tracks.manifest.options,
-        tracks_fingerprint=tracks.manifest.fingerprint,
+        data_fingerprint=value_digest(tracks.manifest.data_fingerprint, options),
+        tracks_fingerprint=tracks.manifest.data_fingerprint,
         options=options,
         is_default_view=options.view == next(iter(content.views)),
         features=content.views[options.view],

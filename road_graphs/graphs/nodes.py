@@ -167,7 +167,8 @@ def nodes_from_tracks(
     agent_keys = pair_keys(sequence, agents["frame"].to_numpy())[kept]
     frame_of_agent = np.searchsorted(pair_keys(frame_sequence, frame_number), agent_keys)
     sizes = np.bincount(frame_of_agent, minlength=len(frame_number)) + 1
-    for index in np.flatnonzero(sizes > MAX_AGENTS_PER_FRAME + 1)[:1]:
+    if sizes.max(initial=0) > MAX_AGENTS_PER_FRAME + 1:
+        index = sizes.argmax()
         raise RsgError(
             f"Sequence {sequence_names[frame_sequence[index]]!r}, frame {frame_number[index]} has "
             f"{sizes[index] - 1} agents, past the limit of {MAX_AGENTS_PER_FRAME}. Check the frame numbers."

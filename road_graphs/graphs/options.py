@@ -1,5 +1,7 @@
 """What to build, and the record of a finished build."""
 
+from pathlib import Path
+
 import msgspec
 
 from road_graphs.errors import RsgError, choose
@@ -8,6 +10,7 @@ from road_graphs.storage.features import Feature, names_of
 from road_graphs.storage.manifests import Manifest
 from road_graphs.storage.migrations import graphs_from_version_1
 from road_graphs.storage.tracks import IngestOptions, TracksManifest
+from road_graphs.tables import Table
 
 SPLITS = ("train", "val", "test")
 FORMATS = ("parquet", "hdf5")
@@ -85,6 +88,8 @@ class GraphsManifest(Manifest, kw_only=True):
     synthetic: bool
     source: str | None
     ingest_options: IngestOptions
+    data_fingerprint: str
+    """Of the source's content and the options alone, as is that of the tracks."""
     tracks_fingerprint: str
     options: GraphOptions
     is_default_view: bool = True
@@ -115,3 +120,22 @@ class GraphsManifest(Manifest, kw_only=True):
 
     def sequences(self, *splits: str) -> list[str]:
         return sorted({name for shard in self.shards if shard.split in splits for name in shard.sequences})
+
+    def table(self) -> Table:
+        options = self.options
+        columns = {
+            "graphs": "Graphs",
+            "nodes": "Nodes",
+            "edges": "Edges",
+            "labelled_nodes": "Labelled nodes",
+            "windows_skipped": "Windows skipped",
+        }
+        rows = [
+            [split, f"{len(self.sequences(split)):,}", *(f"{getattr(counts, name):,}" for name in columns)]
+            for split, counts in self.splits.items()
+        ]
+        title = f"{'SYNTHETIC ' * self.synthetic}{self.dataset}: window {options.window}, stride {options.stride}, "
+        title += f"step {options.step}, {options.view} view, {options.format}"
+        if self.ingest_options.detections:
+            title += f", boxes of {Path(self.ingest_options.detections).name}"
+        return Table(title, ["Split", "Sequences", *columns.values()], rows)

@@ -46,7 +46,7 @@ def write_shard(stem: Path, format: str, nodes: Nodes, topology: Topology) -> No
             write_parquet(table, stem.with_suffix(f".{name}.parquet"))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Graphs:
     """A finished build."""
 
@@ -56,6 +56,14 @@ class Graphs:
     @classmethod
     def open(cls, folder: "PathLike | Graphs") -> "Graphs":
         return folder if isinstance(folder, Graphs) else cls(Path(folder), GraphsManifest.read(folder))
+
+    def __repr__(self) -> str:
+        manifest = self.manifest
+        sizes = ", ".join(f"{counts.graphs:,} {split}" for split, counts in manifest.splits.items())
+        return f"<Graphs in {self.folder}: {'synthetic ' * manifest.synthetic}{manifest.dataset}, {sizes}>"
+
+    def _repr_html_(self) -> str:
+        return self.manifest.table().html()
 
     @property
     def windowing(self) -> Windowing:

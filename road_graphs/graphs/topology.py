@@ -9,7 +9,7 @@ from road_graphs.arrays import Array, offsets, ranges
 from road_graphs.errors import RsgError
 from road_graphs.graphs.nodes import Nodes
 from road_graphs.graphs.options import EDGE_TYPES
-from road_graphs.graphs.windows import Windowing
+from road_graphs.graphs.windows import Windowing, windows_ending_at
 from road_graphs.limits import MAX_NODES_PER_WINDOW
 
 SELF_LOOP, SCENE_AGENT, SCENE_SCENE, SAME_TRACK = range(len(EDGE_TYPES))
@@ -84,6 +84,11 @@ def connect(nodes: Nodes, windows: Array, windowing: Windowing) -> Topology:
     return Topology(rows.astype(np.int32), node_bounds, source, target, types.take(slots), edge_bounds)
 
 
+def causal_topology(nodes: Nodes, windowing: Windowing) -> Topology:
+    """For every frame, the window that ends there."""
+    return connect(nodes, windows_ending_at(nodes, np.arange(len(nodes.frame_keys)), windowing), windowing)
+
+
 def window_edges(position: Array, scene: Array, earlier: Array, continues: Array) -> tuple[Array, Array, Array]:
     """The edge rule. Each node owns its loop, a pair with its scene, and a pair with its earlier self.
 
@@ -98,7 +103,8 @@ def window_edges(position: Array, scene: Array, earlier: Array, continues: Array
 
 
 def _refuse_huge_windows(nodes: Nodes, windows: Array, graph_sizes: Array) -> None:
-    for index in np.flatnonzero(graph_sizes > MAX_NODES_PER_WINDOW)[:1]:
+    if graph_sizes.max(initial=0) > MAX_NODES_PER_WINDOW:
+        index = graph_sizes.argmax()
         row = nodes.frame_bounds[windows[index, -1]]
         raise RsgError(
             f"The window that ends at frame {nodes.frame[row]} of {nodes.sequence_names[nodes.sequence[row]]!r} "

@@ -14,7 +14,7 @@ from road_graphs.nn.sparse import Features, dense
 LAYERS = 2
 
 
-@dataclass
+@dataclass(eq=False)
 class Batch:
     """Nodes are ordered by distance from the outputs, so each layer's targets are its first sources."""
 
@@ -40,12 +40,18 @@ class Neighbourhoods:
         self._positions = np.full(graph.num_sources, -1, np.int32)
 
     def around(
-        self, outputs: Array, hops: int = LAYERS, fan_out: int = 0, seed: int = 0
+        self, outputs: Array, hops: int | None = LAYERS, fan_out: int = 0, seed: int = 0
     ) -> tuple[Array, list[Adjacency]]:
         """The nodes needed for these distinct outputs, and each layer's edges among them.
 
         With a `fan_out`, each node keeps its self-loop and that many of its other edges, drawn at random.
+        Without `hops`, every node that can reach an output is needed: the first edges are then all of theirs.
         """
+        if hops is None:
+            hops = 4 * LAYERS
+            while (found := self.around(outputs, hops))[1][0].num_targets < len(found[0]):
+                hops *= 4
+            return found[0], [found[1][0], found[1][-1]]
         nodes, reached, bounds, sources = _expand(
             self.graph.bounds, self.graph.sources, outputs.astype(np.int64), hops, fan_out, seed, self._positions
         )

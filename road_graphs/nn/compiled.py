@@ -4,22 +4,60 @@ from collections.abc import Callable
 from typing import Any, TypeGuard
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from road_graphs.arrays import Array
-from road_graphs.nn.batches import Batch
+from road_graphs.belief.focal_sets import FocalSets
+from road_graphs.belief.loss import BeliefLoss
+from road_graphs.nn.batches import LAYERS, Batch
 from road_graphs.nn.cpu.autograd import as_array
 from road_graphs.nn.cpu.layer import Layer, Options, Trace, layer_backward, layer_forward
 from road_graphs.nn.cpu.linear import NO_ROWS, Linear, linear, linear_backward, relu_backward
 from road_graphs.nn.cpu.losses import belief_gradient, softmax_gradient
+from road_graphs.nn.encoder import Encoder
+from road_graphs.nn.gatv2 import FusedGATv2Conv
 from road_graphs.nn.heads import BeliefHead, SoftmaxHead
 from road_graphs.nn.network import Network
 
+_STOCK_PARTS = (Network, Encoder, FusedGATv2Conv, SoftmaxHead, BeliefHead, FocalSets, nn.ModuleList, nn.Linear)
+_HOOKS = ("forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks")
+
+
+def is_stock(module: nn.Module) -> bool:
+    """Whether it is built of our own classes alone, with no hook on it and no method replaced."""
+    if any(getattr(nn.modules.module, f"_global_{hooks}") for hooks in _HOOKS):
+        return False
+    return all(
+        type(part) in _STOCK_PARTS
+        and not any(getattr(part, f"_{hooks}") for hooks in _HOOKS)
+        and not any(callable(getattr(type(part), name, None)) for name in vars(part))
+        for part in module.modules()
+    )
+
 
 def can_compile(model: nn.Module) -> TypeGuard[Network]:
-    if type(model) is not Network or model.device.type != "cpu":
+    """The kernels know one network and two losses. Anything else goes through autograd."""
+    if type(model) is not Network or type(model.encoder) is not Encoder or not is_stock(model):
         return False
-    return type(model.head) is SoftmaxHead or (type(model.head) is BeliefHead and not model.head.belief_loss.margin)
+    parameters = [parameter for _, parameter in model.named_parameters(remove_duplicate=False)]
+    is_plain = len(parameters) == len(set(parameters)) and all(
+        one.is_cpu and one.dtype == torch.float32 and one.requires_grad and not one._backward_hooks
+        for one in parameters
+    )
+    is_plain &= all(isinstance(part, nn.Linear | FusedGATv2Conv) or not part._parameters for part in model.modules())
+    layers, head = model.encoder.convolutions, model.head
+    has_our_layers = len(layers) == LAYERS and all(type(one) is FusedGATv2Conv and one.concat for one in layers)
+    has_our_loss = not isinstance(head, BeliefHead) or (
+        type(head.belief_loss) is BeliefLoss and not head.belief_loss.margin
+    )
+    has_biases = all(part.bias is not None for part in head.children() if isinstance(part, nn.Linear))
+    return is_plain and has_our_layers and has_our_loss and has_biases and not torch.is_autocast_enabled("cpu")
+
+
+def _layers_of(network: Network) -> Encoder:
+    assert isinstance(network.encoder, Encoder)
+    return network.encoder
 
 
 class _Arrays:
@@ -28,7 +66,7 @@ class _Arrays:
     def __init__(self, network: Network, array_of: Callable[[Tensor], Array]) -> None:
         self.layers = [
             Layer.of([None if parameter is None else array_of(parameter) for parameter in layer.kernel_parameters()])
-            for layer in network.encoder.convolutions
+            for layer in _layers_of(network).convolutions
         ]
         maps = [module for module in network.head.children() if isinstance(module, nn.Linear)]
         self.head = [Linear(array_of(module.weight), array_of(module.bias)) for module in maps]
@@ -39,12 +77,12 @@ class CompiledNetwork:
 
     def __init__(self, network: Network) -> None:
         self._weights = _Arrays(network, as_array)
-        self._scoring = [layer.kernel_options(False, True, 0.0) for layer in network.encoder.convolutions]
+        self._scoring = [layer.kernel_options(False, True, 0.0) for layer in _layers_of(network).convolutions]
 
-    def outputs(self, batch: Batch, threads: int) -> tuple[Array, Array]:
-        """The embeddings and the logits, as in evaluation mode."""
+    def outputs(self, batch: Batch, threads: int) -> list[Array]:
+        """Each graph layer's output and then the logits, as in evaluation mode."""
         values, traces = self._forward(batch, self._scoring, threads)
-        return traces[-1].out, values[-1]
+        return [*(trace.out for trace in traces), values[-1]]
 
     def _forward(self, batch: Batch, options: list[Options], threads: int) -> tuple[list[Any], list[Trace]]:
         """The input and then each layer's output, up to the logits; and the graph layers' traces."""
@@ -63,7 +101,7 @@ class CompiledGradient(CompiledNetwork):
     def __init__(self, network: Network, gradient_of: Callable[[Tensor], Tensor]) -> None:
         super().__init__(network)
         self._grads = _Arrays(network, lambda parameter: gradient_of(parameter).numpy())
-        encoder, head = network.encoder, network.head
+        encoder, head = _layers_of(network), network.head
         self._training = [
             layer.kernel_options(True, True, dropout)
             for layer, dropout in zip(encoder.convolutions, encoder.dropouts, strict=True)

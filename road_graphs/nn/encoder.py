@@ -1,17 +1,24 @@
-"""The two-layer GATv2 encoder (Eq. 21 of the paper)."""
+"""The two-layer GATv2 encoder (Eq. 21 of the paper), and users' own in its place."""
 
-from collections.abc import Sequence
-from typing import cast
+from collections.abc import Callable, Sequence
+from typing import TypeAlias, cast
 
+import torch
 from torch import Tensor, nn
 
+from road_graphs.errors import RsgError
 from road_graphs.nn.adjacency import Adjacency
+from road_graphs.nn.batches import LAYERS
 from road_graphs.nn.gatv2 import FusedGATv2Conv
-from road_graphs.nn.sparse import Features
+from road_graphs.nn.sparse import Features, dense
+
+EncoderFactory: TypeAlias = Callable[[int], nn.Module]
 
 
 class Encoder(nn.Module):
     """`heads` x `head_size` concatenated, ReLU and dropout; then one head of `hidden`, and ReLU."""
+
+    hops: int | None = LAYERS
 
     def __init__(self, features: int, hidden: int, heads: int, head_size: int, dropout: float, skip: bool) -> None:
         super().__init__()
@@ -39,3 +46,24 @@ class Encoder(nn.Module):
         for index, adjacency in enumerate(adjacencies):
             outputs.append(self.layer(index, outputs[-1] if outputs else x, adjacency))
         return outputs
+
+
+class OwnEncoder(nn.Module):
+    """A module that is called as `module(x, edge_index)`. Its depth is unknown, so it gets whole graphs."""
+
+    hops = None
+
+    def __init__(self, factory: EncoderFactory, features: int) -> None:
+        super().__init__()
+        self.module = factory(features)
+        if not isinstance(self.module, nn.Module):
+            raise RsgError(f"encoder(in_channels) must return a torch.nn.Module, not {type(self.module).__name__}.")
+        with torch.no_grad():  # This also gives lazy layers their sizes.
+            trial = self.module.eval()(torch.zeros(3, features), torch.arange(3).expand(2, 3))
+        if not isinstance(trial, Tensor) or trial.dim() != 2 or len(trial) != 3:
+            raise RsgError("The encoder must return one tensor, with a row for each node.")
+        self.widths = (trial.shape[1],)
+
+    def forward(self, x: Features, adjacencies: Sequence[Adjacency]) -> list[Tensor]:
+        x = dense(x)
+        return [self.module(x, adjacencies[0].edge_index(x.device))[: adjacencies[-1].num_targets]]

@@ -57,7 +57,14 @@ class SoftmaxHead(Head):
 
 
 class BeliefHead(Head):
-    """Eq. 23: a two-layer perceptron with one logit for the belief in each focal set."""
+    """Eq. 23: a two-layer perceptron with one logit for the belief in each focal set.
+
+    Args:
+        features: The embeddings' width.
+        classes: How many. Each is a focal set of its own.
+        larger_sets: Further focal sets, as class numbers.
+        loss: Its penalties, by default `BeliefLoss()`.
+    """
 
     def __init__(
         self, features: int, classes: int, larger_sets: Iterable[Sequence[int]] = (), loss: BeliefLoss | None = None

@@ -4,12 +4,12 @@ import torch
 from torch import Tensor, nn
 
 from road_graphs.nn.batches import Batch
-from road_graphs.nn.encoder import Encoder
+from road_graphs.nn.encoder import Encoder, OwnEncoder
 from road_graphs.nn.heads import Head
 
 
 class Network(nn.Module):
-    def __init__(self, encoder: Encoder, head: Head) -> None:
+    def __init__(self, encoder: Encoder | OwnEncoder, head: Head) -> None:
         super().__init__()
         self.encoder = encoder
         self.head = head

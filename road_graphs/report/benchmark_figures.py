@@ -5,28 +5,28 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from road_graphs.evaluation.benchmark_tables import dataset_name, method_name
-from road_graphs.evaluation.published import published_auroc
-from road_graphs.evaluation.results import BenchmarkRow
+from road_graphs.experiments.benchmark_tables import dataset_name, method_name, published
+from road_graphs.experiments.results import Row
 from road_graphs.report.style import KNOWN, MUTED, NOVEL, Plot, new_axes
 
 _WIDE = (7, 4)
 
 
-def benchmark_plots(rows: Sequence[BenchmarkRow]) -> Iterator[Plot]:
-    recommended = [row for row in rows if row.score == "ood_score" and row.auroc is not None]
-    if not recommended:
-        return
+def benchmark_plots(rows: Sequence[Row]) -> Iterator[Plot]:
     runs = pd.DataFrame(
         {
             "dataset": dataset_name(row),
             "method": method_name(row),
-            "auroc": row.auroc,
-            "accuracy": row.accuracy,
-            "published": published_auroc(row.dataset, "rsgnn", "entropy") if row.papers_protocol else None,
+            "auroc": seed.values["auroc_ood_score"],
+            "accuracy": seed.values["accuracy"],
+            "published": published(row, "entropy", "rsgnn"),
         }
-        for row in recommended
+        for row in rows
+        for seed in row.seeds
+        if seed.values["auroc_ood_score"] is not None
     )
+    if runs.empty:
+        return
     ours = runs["method"].str.startswith("rsgnn")
     shown = runs[ours] if ours.any() else runs
     yield _by_dataset(shown, runs[~ours] if ours.any() else runs[:0])
@@ -45,9 +45,9 @@ def _by_dataset(shown: pd.DataFrame, baselines: pd.DataFrame) -> Plot:
     places, width = np.arange(len(means)), 0.8 / means.shape[1]
     for index, name in enumerate(means):
         axes.bar(places - 0.4 + (index + 0.5) * width, means[name], width * 0.92, label=name)
-    published = shown.groupby("dataset")["published"].first().reindex(means.index).astype(float)
-    if published.notna().any():
-        axes.hlines(published, places - 0.42, places + 0.42, "black", "--", linewidth=1, label="published RS-GNN")
+    papers = shown.groupby("dataset")["published"].first().reindex(means.index).astype(float)
+    if papers.notna().any():
+        axes.hlines(papers, places - 0.42, places + 0.42, "black", "--", linewidth=1, label="published RS-GNN")
     axes.set_xticks(places, [name.replace(" (", "\n(") for name in means.index], size=8)
     axes.set_ylim(0, 1)
     axes.figure.legend(loc="outside lower center", ncols=3)

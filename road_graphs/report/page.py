@@ -8,20 +8,20 @@ from typing import Any
 
 import jinja2
 
-from road_graphs.driving.runs import Run, RunManifest
-from road_graphs.errors import choose
-from road_graphs.evaluation.driving_tables import driving_tables
-from road_graphs.evaluation.exports import Results
-from road_graphs.evaluation.records import Evaluation, EvaluationManifest
-from road_graphs.evaluation.rendering import number
-from road_graphs.evaluation.results import ResultsManifest, Row
-from road_graphs.evaluation.scored import Scored
+from road_graphs.errors import RsgError, choose
+from road_graphs.experiments.driving_tables import driving_tables
+from road_graphs.experiments.exports import Results, open_evaluation
+from road_graphs.experiments.results import ResultsManifest, Row
+from road_graphs.experiments.runs import RunManifest
+from road_graphs.metrics.predictions import Predictions
+from road_graphs.metrics.records import BENCHMARK_SETTING, Evaluation
 from road_graphs.report.benchmark_figures import benchmark_plots
 from road_graphs.report.run_figures import run_plots
 from road_graphs.report.scenes import viewer_data
 from road_graphs.report.style import Plot, save_figure, styled
 from road_graphs.storage.publishing import atomic_file, refuse_unless_signed
 from road_graphs.storage.workspace import PathLike
+from road_graphs.tables import number
 
 _MAX_RUNS_IN_DETAIL = 12
 _VIEWER_BYTES = 8_000_000
@@ -56,26 +56,35 @@ def write_report(
     figures: PathLike | None = None,
     figure_format: str = "png",
 ) -> Path:
-    """Write the page for these run and results folders. With `figures`, also save each figure in that folder."""
+    """Write the page for these run and results folders.
+
+    Args:
+        inputs: Runs or results, or their folders.
+        out: The page, by default `report.html` in the first folder.
+        figures: A folder in which to save each figure too.
+        figure_format: png or pdf.
+    """
     folders = [Path(item) for item in (inputs if isinstance(inputs, list | tuple) else [inputs])]  # type: ignore[arg-type]
     files = _FigureFiles(
         None if figures is None else Path(figures), choose("figure format", figure_format, ["png", "pdf"])
     )
     results = [Results.open(folder) for folder in folders if (folder / ResultsManifest.FILE).exists()]
-    runs = [_open_run(folder) for folder in folders if not (folder / ResultsManifest.FILE).exists()]
+    runs = [open_evaluation(folder) for folder in folders if not (folder / ResultsManifest.FILE).exists()]
     path = Path(out) if out else folders[0] / "report.html"
     refuse_unless_signed(path, _SIGNATURE.encode(), "a report")
 
     rows = [Row(seeds=[run.metrics]) for run in runs]
+    if any(row.about.setting == BENCHMARK_SETTING for row in rows):
+        raise RsgError("A benchmark's single run has no report. Name the folder of results that holds its runs/.")
     tables = [*(t for result in results for t in result.tables().values()), *driving_tables(rows).values()]
     detailed = list(zip(rows, runs, strict=True))
     for result in results:
-        stored = [(row, result.folder / row.folders[0]) for row in result.manifest.rows]
-        detailed += [(row, _open_run(folder)) for row, folder in stored if folder.exists()]
+        stored = [(row, result.folder / row.folders[0]) for row in result.manifest.driving_rows]
+        detailed += [(row, open_evaluation(folder)) for row, folder in stored if folder.exists()]
     detailed.sort(key=lambda pair: (pair[0].about.model != "rsgnn", pair[0].about.preset != "default"))
     shown = detailed[:_MAX_RUNS_IN_DETAIL]
-    benchmarks = [row for result in results for row in result.manifest.benchmarks]
-    all_rows = [*rows, *(row for result in results for row in result.manifest.rows)]
+    benchmarks = [row for result in results for row in result.manifest.benchmark_rows]
+    all_rows = [*rows, *(row for result in results for row in result.manifest.driving_rows)]
     with styled():
         sections = [_section(index, *pair, files, _VIEWER_BYTES // len(shown)) for index, pair in enumerate(shown)]
         benchmark_images = files.embedded(benchmark_plots(benchmarks), "benchmarks")
@@ -85,7 +94,7 @@ def write_report(
     records = [*(result.manifest for result in results), *(run.manifest for run in runs)]
     page = templates.get_template("page.html").render(
         title=results[0].manifest.title if results else f"{rows[0].about.setting}: {rows[0].about.data}",
-        synthetic=any(row.about.synthetic for row in all_rows) or any(row.synthetic for row in benchmarks),
+        synthetic=any(row.about.synthetic for row in (*all_rows, *benchmarks)),
         tables=[table for table in tables if table.rows],
         sections=sections,
         rows_without_detail=len(all_rows) - len(shown),
@@ -97,14 +106,8 @@ def write_report(
     return path
 
 
-def _open_run(folder: Path) -> Evaluation:
-    if (folder / EvaluationManifest.FILE).exists():
-        return Evaluation(folder, EvaluationManifest.read(folder))
-    return Run.open(folder)
-
-
 def _section(index: int, row: Row, run: Evaluation, files: _FigureFiles, byte_budget: int) -> dict[str, Any]:
-    scored, metrics = Scored(run.predictions()), run.metrics
+    scored, metrics = Predictions(run.predictions()), run.metrics
     manifest = run.manifest if isinstance(run.manifest, RunManifest) else None
     history, gate = (manifest.history, manifest.model.calibration.flag_above) if manifest else ([], None)
     plots = run_plots(scored, history, gate)

@@ -6,18 +6,18 @@ import numpy as np
 import pandas as pd
 
 from road_graphs.arrays import Array
-from road_graphs.driving.predictions_format import LARGEST_MASSES, SET_SEPARATOR
-from road_graphs.evaluation.metrics import ECE_BINS, Ranking
-from road_graphs.evaluation.scored import Scored
+from road_graphs.metrics.curves import ECE_BINS
+from road_graphs.metrics.predictions import Predictions
 from road_graphs.report.style import KNOWN, MUTED, NOVEL, Plot, new_axes
-from road_graphs.training.history import Epoch
+from road_graphs.storage.prediction_files import LARGEST_MASSES, SET_SEPARATOR
+from road_graphs.training.config import Epoch
 
 _CURVE_POINTS = 1500
 _SETS_SHOWN = 10
 _CLASSES_WITH_COUNTS = 12
 
 
-def run_plots(scored: Scored, history: Sequence[Epoch], flag_above: float | None) -> Iterator[Plot]:
+def run_plots(scored: Predictions, history: Sequence[Epoch], flag_above: float | None) -> Iterator[Plot]:
     if scored.is_ood.any() and scored.is_known.any():
         yield from _detection_curves(scored)
     yield _histogram(scored, flag_above)
@@ -36,11 +36,11 @@ def _thin(*curves: Array) -> list[Array]:
     return [curve[rows] for curve in curves]
 
 
-def _detection_curves(scored: Scored) -> Iterator[Plot]:
+def _detection_curves(scored: Predictions) -> Iterator[Plot]:
     roc = new_axes("ROC", "Known boxes flagged", "Novel boxes flagged")
     precision_recall = new_axes("Precision and recall", "Recall", "Precision")
     for index, name in enumerate(name for name in scored.scores if name != "ignorance"):
-        curve = Ranking(scored.scores[name], scored.is_ood).curve()
+        curve = scored.rankings[name].curve()
         recall, found = curve.hits / curve.hits[-1], curve.metrics()
         rate, precision = curve.false_alarms / curve.false_alarms[-1], curve.hits / (curve.hits + curve.false_alarms)
         look = {"linewidth": 1.1 if index else 2.2, "zorder": 2 if index else 3}
@@ -55,7 +55,7 @@ def _detection_curves(scored: Scored) -> Iterator[Plot]:
     yield Plot("precision-recall", "Novel boxes are the positives. Dotted is chance.", precision_recall.figure)
 
 
-def _histogram(scored: Scored, flag_above: float | None) -> Plot:
+def _histogram(scored: Predictions, flag_above: float | None) -> Plot:
     axes, score = new_axes("Known against novel", "ood_score", "Share of each group"), scored.scores["ood_score"]
     low, high = np.quantile(score, [0.001, 0.999])
     edges = np.linspace(low, max(high, low + 1e-6), 50)
@@ -69,7 +69,7 @@ def _histogram(scored: Scored, flag_above: float | None) -> Plot:
     return Plot("scores", "The gate flags everything to the right of its line.", axes.figure)
 
 
-def _reliability(scored: Scored) -> Plot:
+def _reliability(scored: Predictions) -> Plot:
     axes, terms = new_axes("Reliability", "Confidence", "Accuracy"), scored.classification
     counts = np.bincount(terms.bins, minlength=ECE_BINS)
     used = counts > 0
@@ -83,7 +83,7 @@ def _reliability(scored: Scored) -> Plot:
     return Plot("reliability", "Known boxes in 15 bins. Bars show each bin's share.", axes.figure)
 
 
-def _confusion(scored: Scored) -> Plot:
+def _confusion(scored: Predictions) -> Plot:
     counts = pd.crosstab([scored.rows["is_ood"], scored.rows["label"]], scored.rows["predicted"])
     counts = counts.reindex(columns=sorted(scored.class_names), fill_value=0)
     shares, axes = counts.div(counts.sum(axis=1), axis=0).to_numpy(), new_axes("Confusion", "Predicted")
@@ -96,7 +96,7 @@ def _confusion(scored: Scored) -> Plot:
     return Plot("confusion", "Per cent of each true class. * marks novel classes.", axes.figure)
 
 
-def _risk_coverage(scored: Scored) -> Plot:
+def _risk_coverage(scored: Predictions) -> Plot:
     axes = new_axes("Risk and coverage", "Share of boxes accepted", "Errors among them")
     wrong = scored.is_ood | (scored.rows["label"] != scored.rows["predicted"]).to_numpy()
     accepted = np.arange(1, len(wrong) + 1)
@@ -113,12 +113,14 @@ def _risk_coverage(scored: Scored) -> Plot:
 def _training(history: Sequence[Epoch]) -> Plot:
     axes, epochs = new_axes("Training", "Epoch", "Loss"), np.arange(1, len(history) + 1)
     axes.plot(epochs, [epoch.loss for epoch in history], marker=".", label="train")
+    if history[0].validation_loss is not None:
+        axes.plot(epochs, [epoch.validation_loss for epoch in history], marker=".", label="validation")
     axes.xaxis.get_major_locator().set_params(integer=True)
     axes.legend()
     return Plot("training", "The mean loss in each epoch, on known classes.", axes.figure)
 
 
-def _focal_sets(scored: Scored) -> Plot:
+def _focal_sets(scored: Predictions) -> Plot:
     ranks = [scored.rows[[f"set_{n}", f"mass_{n}", "is_ood"]] for n in range(1, LARGEST_MASSES + 1)]
     masses = pd.concat([rank.set_axis(["set", "mass", "is_ood"], axis=1) for rank in ranks])
     means = masses.pivot_table("mass", "set", "is_ood", "sum", fill_value=0) / scored.rows["is_ood"].value_counts()

@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from road_graphs.driving.predictions_format import FEATURE_PREFIX, LARGEST_MASSES
-from road_graphs.evaluation.ranking import rank_tracks
-from road_graphs.evaluation.records import Subject
-from road_graphs.evaluation.scored import Scored
+from road_graphs.metrics.predictions import Predictions
+from road_graphs.metrics.records import Subject
 from road_graphs.report.geometry import shapes_of
 from road_graphs.storage.features import Feature
+from road_graphs.storage.prediction_files import FEATURE_PREFIX, LARGEST_MASSES, rank_tracks
 
 _LISTED = 12
 _FRAMES_AROUND_AN_EVENT = 20
@@ -18,7 +17,7 @@ _SCALE = 1000  # Probabilities are sent as whole thousandths.
 _BYTES_PER_BOX, _BYTES_PER_CLASS = 90, 12
 
 
-def viewer_data(scored: Scored, subject: Subject, byte_budget: int) -> dict[str, Any]:
+def viewer_data(scored: Predictions, subject: Subject, byte_budget: int) -> dict[str, Any]:
     # The paper preset scores a box once for each window. The first of them has seen the least of its future.
     rows = scored.rows.assign(scene=scored.sequence, agent=scored.track).drop_duplicates(["agent", "frame"])
     rows = rows.sort_values(["scene", "frame"], kind="stable").reset_index(drop=True)

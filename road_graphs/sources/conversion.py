@@ -1,5 +1,6 @@
 """From recordings to tracks: the steps that every source shares."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -34,8 +35,10 @@ from road_graphs.storage.tracks import (
     divide_into_parts,
 )
 
+log = logging.getLogger(__name__)
 Item = TypeVar("Item")
 _BEYOND_ANY_SENSOR_M = 500
+_FAR = "boxes_far_from_the_vehicle"
 
 
 @dataclass
@@ -108,6 +111,7 @@ class Conversion:
             for name in ("counts", "annotated", "found", "categories", "columns"):
                 getattr(total, name).update(getattr(summary, name))
         self._refuse_empty(total)
+        self._check_frame_of_reference(total.counts)
         if repeated := [name for name, n in Counter(one.name for one in total.sequences).items() if n > 1]:
             raise RsgError(
                 f"{self.where} holds the sequence {listing(repeated)} more than once. Name one copy as --source; "
@@ -153,7 +157,7 @@ class Conversion:
             min_score = detections.DEFAULT_MIN_SCORE if min_score is None else min_score
             boxes = detections.without_negative_sizes(boxes, names_of(f for f in features if f.is_extent), counts)
         boxes = detections.scoring_at_least(_in_annotated_frames(boxes, recording, counts), min_score, counts)
-        self._refuse_another_frame(boxes, recording)
+        counts[_FAR] += _count_far(boxes, recording)
         if self.options.detections:
             boxes = detections.with_ids_apart_by_class(boxes, recording.frames, counts)
         boxes = self._in_order(detections.with_tracks(boxes, recording, box_columns, counts), recording, counts)
@@ -217,17 +221,17 @@ class Conversion:
                     f"track {box['track']!r}: it has two different rows. Keep one, or give each agent its own id."
                 )
 
-    def _refuse_another_frame(self, boxes: pa.Table, recording: Recording) -> None:
-        if EGO_POSE[0] not in recording.frames.column_names or WORLD_POSE[0] not in boxes.column_names:
-            return
-        ego = numbers(recording.frames, EGO_POSE[:2])[boxes["frame_row"].to_numpy()]
-        distance = np.hypot(*(numbers(boxes, WORLD_POSE[:2]) - ego).T)
-        if (distance > _BEYOND_ANY_SENSOR_M).sum() > len(boxes) / 2:
-            raise RsgError(
-                f"Most boxes of {self.options.detections or self.where} lie far from the vehicle, typically "
-                f"{np.nanmedian(distance):,.0f} m. Their positions must be in metres, and in the frame that the format "
-                "asks for: for nuScenes and for tables with ego columns, the world's and not the vehicle's."
+    def _check_frame_of_reference(self, counts: Counter[str]) -> None:
+        """A detector's strays are scored as out of range; annotations that far off would be trained on."""
+        if counts[_FAR] > counts["agents"] / 2:
+            problem = (
+                f"Most boxes of {self.options.detections or self.where} lie far from the vehicle, over "
+                f"{_BEYOND_ANY_SENSOR_M} m. Their positions must be in metres, and in the frame that the format asks "
+                "for: for nuScenes and for tables with ego columns, the world's and not the vehicle's."
             )
+            if not self.options.detections:
+                raise RsgError(problem)
+            log.warning(problem)
 
     def _refuse_empty(self, total: Summary) -> None:
         where, scored = self.options.detections or self.where, total.counts.pop("boxes_with_a_score", 0)
@@ -248,6 +252,13 @@ def _in_annotated_frames(boxes: pa.Table, recording: Recording, counts: Counter[
     is_kept = recording.frames["annotated"].to_numpy()[boxes["frame_row"].to_numpy()]
     counts["boxes_dropped_in_unannotated_frames"] += int((~is_kept).sum())
     return boxes if is_kept.all() else boxes.filter(is_kept)
+
+
+def _count_far(boxes: pa.Table, recording: Recording) -> int:
+    if EGO_POSE[0] not in recording.frames.column_names or WORLD_POSE[0] not in boxes.column_names:
+        return 0
+    ego = numbers(recording.frames, EGO_POSE[:2])[boxes["frame_row"].to_numpy()]
+    return int((np.hypot(*(numbers(boxes, WORLD_POSE[:2]) - ego).T) > _BEYOND_ANY_SENSOR_M).sum())
 
 
 def _truths(boxes: pa.Table) -> Counter[str]:

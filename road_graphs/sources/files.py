@@ -16,6 +16,8 @@ class Found(NamedTuple):
 
 
 NOTHING = Found({})
+SYNTHETIC_NOTE = "synthetic.json"
+"""What `rsg synth` leaves beside its files."""
 
 
 def files_under(path: Path, is_wanted: Callable[[Path], bool], unopened: Sequence[str] = ()) -> Found:

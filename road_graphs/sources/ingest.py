@@ -22,7 +22,8 @@ from road_graphs.sources.nuscenes.source import NuScenesSource, convert
 from road_graphs.sources.nuscenes.tables import LiveTables
 from road_graphs.sources.road import ROAD, ROAD_WAYMO
 from road_graphs.sources.table.source import TableSource
-from road_graphs.storage.fingerprints import bytes_digest, remembered_digest, value_digest
+from road_graphs.storage.fingerprints import bytes_digest, code_digest, remembered_digest, value_digest
+from road_graphs.storage.manifests import mark_latest
 from road_graphs.storage.publishing import publish
 from road_graphs.storage.tracks import Description, IngestOptions, PartWriter, Tracks, TracksManifest
 from road_graphs.storage.workspace import PathLike, Workspace
@@ -50,11 +51,24 @@ def ingest(
     data: PathLike | None = None,
     executor: Executor | None = None,
 ) -> Tracks:
-    """Read a dataset into the workspace's tracks, or reuse them if it is unchanged.
+    """Read a dataset into the workspace's tracks, or reuse them if it is unchanged. They become its latest.
 
-    `source` is a path (default: `raw/<dataset>` in the workspace) or, for nuScenes, a devkit `NuScenes`.
+    Args:
+        dataset: The format: road, road-waymo, nuscenes, kitti, av2, bdd100k, mot or table.
+        source: A path, by default `raw/<dataset>` in the workspace; or for nuScenes, a devkit `NuScenes`.
+        options: Detections, a class map, or what a table's columns mean.
+        data: The workspace, by default `$RSG_DATA` or `./data`.
+        executor: Where to run, by default on every local core.
     """
-    dataset, workspace = choose("dataset", dataset, SOURCES), Workspace(data)
+    tracks = read_tracks(dataset, source, options, Workspace(data), executor)
+    mark_latest(tracks.folder / TracksManifest.FILE)
+    return tracks
+
+
+def read_tracks(
+    dataset: str, source: Any, options: IngestOptions | None, workspace: Workspace, executor: Executor | None
+) -> Tracks:
+    dataset = choose("dataset", dataset, SOURCES)
     reader, chosen = SOURCES[dataset], _checked(dataset, options or IngestOptions())
     read: Callable[[Reading], Description] = reader.read
     origin, found, detected = None, NOTHING, _detection_files(dataset, chosen.detections)
@@ -71,15 +85,23 @@ def ingest(
     if passed_over := [*found.passed_over, *detected.passed_over]:
         log.warning("Not read as %s data: %s", dataset, listing(passed_over, 10))
     portable = msgspec.structs.replace(chosen, detections=None)
-    fingerprint = value_digest(TracksManifest.VERSION, dataset, digests, _digests(detected, workspace), portable)
+    data_fingerprint = value_digest(dataset, digests, _digests(detected, workspace), portable)
+    fingerprint = value_digest(data_fingerprint, code_digest("sources"))
 
     def write(staging: Path) -> TracksManifest:
         files, detections = ({name: file.resolve() for name, file in one.files.items()} for one in (found, detected))
         writer, where = PartWriter(staging, fingerprint), origin or "the devkit's tables"
         content = read(Reading(where, files, detections, chosen, writer, executor or LocalExecutor()))
-        return TracksManifest(fingerprint=fingerprint, dataset=dataset, source=origin, options=chosen, content=content)
+        return TracksManifest(
+            fingerprint=fingerprint,
+            data_fingerprint=data_fingerprint,
+            dataset=dataset,
+            source=origin,
+            options=chosen,
+            content=content,
+        )
 
-    folder = workspace.tracks / f"{dataset}-{fingerprint[:8]}"
+    folder = workspace.place_for(f"tracks/{dataset}-{fingerprint[:8]}")
     manifest, reused = publish(folder, TracksManifest, fingerprint, write)
     pa.default_memory_pool().release_unused()  # Or the next stage's workers would each start with it.
     manifest.source, manifest.options = origin, chosen  # The same content may have moved since.

@@ -16,7 +16,7 @@ import numpy as np
 from road_graphs.errors import RsgError, listing
 from road_graphs.sources.classes import ClassMap
 from road_graphs.sources.conversion import Conversion
-from road_graphs.sources.files import NOTHING, Found
+from road_graphs.sources.files import NOTHING, SYNTHETIC_NOTE, Found
 from road_graphs.sources.interface import Reading
 from road_graphs.sources.json_files import decoding
 from road_graphs.sources.road_videos import Labels, Video, read_video
@@ -69,7 +69,7 @@ class RoadSource:
             ]
             if any(newest):
                 files = {str(index): found[name] for index, name in enumerate(filter(None, newest))}
-                return Found(files, [file for name, file in found.items() if name not in newest])
+                return Found(files, [file for name, file in found.items() if name not in (*newest, SYNTHETIC_NOTE)])
         return NOTHING
 
     def detection_files(self, path: Path) -> Found:

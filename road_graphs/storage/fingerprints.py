@@ -1,14 +1,19 @@
-"""Content fingerprints, equal on every machine."""
+"""Fingerprints of data, which are equal on every machine, and of code."""
 
+import ast
 import hashlib
+import sys
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import msgspec
 import xxhash
+from platformdirs import user_cache_path
 
 # Below this size, hashing is as quick as looking up a remembered value.
 _REMEMBER_ABOVE_BYTES = 16 << 20
+_SHARED_CODE = ("arrays.py", "motion.py", "limits.py", "storage/columns.py", "storage/features.py", "storage/tracks.py")
 
 
 def bytes_digest(content: bytes) -> str:
@@ -39,7 +44,27 @@ def remembered_digest(path: Path, memory: Path) -> str:
 
 
 @cache
-def code_digest() -> str:
-    """Fingerprint of this package's code: a stored result is reused only by the code that made it."""
+def code_digest(*places: str) -> str:
+    """Of the code in these files and folders of the package, and of what all stages share."""
     package = Path(__file__).parents[1]
-    return value_digest([file_digest(path) for path in sorted(package.rglob("*.py"))])
+    paths = [package / place for place in (*places, *_SHARED_CODE)]
+    files = sorted({file for path in paths for file in ([path] if path.is_file() else path.rglob("*.py"))})
+    # Parsing is slow, so the answer is remembered by the files' bytes.
+    note = user_cache_path("road-graphs") / f"code-{value_digest(sys.version, list(map(file_digest, files)))}"
+    with suppress(OSError):
+        if digest := note.read_text():
+            return digest
+    digest = value_digest(list(map(_meaning_of, files)))
+    with suppress(OSError):
+        note.parent.mkdir(parents=True, exist_ok=True)
+        note.write_text(digest)
+    return digest
+
+
+def _meaning_of(file: Path) -> str:
+    """Its syntax tree, in which comments, docstrings and layout do not count."""
+    tree = ast.parse(file.read_bytes())
+    for node in ast.walk(tree):
+        if isinstance(body := getattr(node, "body", None), list):
+            body[:] = [one for one in body if not (isinstance(one, ast.Expr) and isinstance(one.value, ast.Constant))]
+    return ast.dump(tree)

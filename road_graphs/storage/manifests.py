@@ -32,6 +32,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     kind: str = ""
     format_version: int = 0
     fingerprint: str
+    """Of everything that decides the output: its inputs, its options and the code that makes it."""
     files: dict[str, str] = {}
     """Checksum of each file, by its path within the folder."""
 
@@ -92,12 +93,10 @@ class Manifest(msgspec.Struct, kw_only=True):
 
     @classmethod
     def reusable(cls, folder: Path, fingerprint: str) -> Self | None:
-        """The folder's manifest, if its files are whole and come from these inputs. Marks it as the latest."""
+        """The folder's manifest, if its files are whole and come from these inputs."""
         manifest = cls.find(folder)
         if manifest is None or manifest.fingerprint != fingerprint or manifest.damaged_files(folder):
             return None
-        with contextlib.suppress(OSError):  # A read-only folder is still reusable.
-            mark_latest(folder / cls.FILE)
         return manifest
 
     @classmethod
@@ -131,7 +130,8 @@ def is_output_folder(folder: Path) -> bool:
 
 def mark_latest(path: Path) -> None:
     now = time.time_ns()
-    os.utime(path, ns=(now, now))
+    with contextlib.suppress(OSError):  # A read-only folder is still usable.
+        os.utime(path, ns=(now, now))
 
 
 def pretty_json(value: object) -> bytes:

@@ -33,7 +33,7 @@ _USUAL_DEVIATIONS = 4
 def tracks_from_version_1(manifest: Record) -> None:
     content, dataset = manifest["content"], manifest["dataset"]
     content["views"] = {view: _features(names, dataset) for view, names in content["views"].items()}
-    content["conventions"] = _CONVENTIONS[dataset]
+    content["conventions"], manifest["data_fingerprint"] = _CONVENTIONS[dataset], manifest["fingerprint"]
 
 
 def graphs_from_version_1(manifest: Record) -> None:
@@ -42,17 +42,47 @@ def graphs_from_version_1(manifest: Record) -> None:
 
 
 def run_from_version_1(manifest: Record) -> None:
-    plan, model = manifest["plan"], manifest["model"]
+    plan, model = manifest.pop("plan"), manifest["model"]
     feature_names = plan.pop("feature_names")
     for build in filter(None, (plan["graphs"], plan["ood_graphs"])):
         _describe_build(build, feature_names)
     plan["features"] = plan["graphs"]["features"]
+    manifest["experiment"] = {name: plan.pop(name) for name in ("preset", "seed", "config")}
+    manifest["experiment"]["task"] = plan | {"type": "driving"}
+    for number, epoch in enumerate(manifest["history"], 1):
+        epoch["number"] = number
+    if density := model.pop("density"):
+        weight = manifest["experiment"]["config"]["ambiguity_weight"]
+        model["evidence"] = [
+            {"path": "surprise.Surprise", "state": {"density": density, "derived_speed": None}},
+            {"path": "ambiguity.Ambiguity", "state": {"weight": weight, "classes": len(model["class_names"])}},
+        ]
     # Only means and deviations were stored. They are enough for a warning, but the scores must stay as they were.
     model["doubt_out_of_range"] = 0.0
     for one in model["inputs"]:
         if (one["mean"], one["deviation"]) != (0, 1):
             reach = _USUAL_DEVIATIONS * one["deviation"]
             one["usual"] = (one["mean"] - reach, one["mean"] + reach)
+
+
+def results_from_version_1(manifest: Record) -> None:
+    """Benchmarks had a record of their own for each score and seed."""
+    rows: dict[tuple[str, ...], Record] = {}
+    for old in manifest.pop("benchmarks", []):
+        key = tuple(old[name] for name in ("data_fingerprint", "model", "variant", "selection"))
+        row = rows.setdefault(key, {"variant": old["variant"], "config": old["config"], "seeds": {}})
+        tuned = {name: value for name, value in old["config"].items() if isinstance(value, int | float)}
+        seed = row["seeds"].setdefault(
+            old["seed"],
+            {name: old[name] for name in ("model", "seed", "synthetic", "data_fingerprint")}
+            | {"setting": "benchmark", "preset": "benchmark", "data": old["dataset"], "geometry": []}
+            | {"ood_classes": list(map(str, old["config"].get("held_out_classes", [])))}
+            | {"has_papers_data": old["papers_protocol"], "values": {name: old[name] for name in ("accuracy", "ece")}}
+            | {"tuned": {n: float(v) for n, v in tuned.items()} if old["selection"] == "ood-val" else None}
+            | {"undefined": {}, "intervals": {}, "counts": {}, "by_class": []},
+        )
+        seed["values"] |= {f"{name}_{old['score']}": old[name] for name in ("auroc", "auprc", "fpr95")}
+    manifest["rows"] += [row | {"seeds": list(row["seeds"].values())} for row in rows.values()]
 
 
 def geometry_of_version_1() -> list[Record]:
@@ -62,6 +92,7 @@ def geometry_of_version_1() -> list[Record]:
 
 def _describe_build(build: Record, feature_names: list[str]) -> None:
     dataset = build["dataset"]
+    build["data_fingerprint"] = build["fingerprint"]
     build["features"] = _features(feature_names, dataset)
     build["class_aliases"] = _CONVENTIONS[dataset].get("class_aliases", {})
     # Every column of a table was read as it stood, whatever its name.

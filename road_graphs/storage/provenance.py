@@ -8,14 +8,15 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
-from road_graphs.storage.fingerprints import code_digest
+from road_graphs.storage.fingerprints import file_digest, value_digest
 from road_graphs.version import __version__
 
 
 @cache
 def provenance() -> dict[str, str | None]:
     libraries = {name: importlib.metadata.version(name) for name in ("torch", "torch-geometric", "numba", "numpy")}
-    ours = {"road-graphs": __version__, "commit": _commit(), "code": code_digest()}
+    code = value_digest(list(map(file_digest, sorted(Path(__file__).parents[1].rglob("*.py")))))
+    ours = {"road-graphs": __version__, "commit": _commit(), "code": code}
     return {**ours, "python": platform.python_version(), **libraries}
 
 

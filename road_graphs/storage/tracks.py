@@ -108,6 +108,8 @@ class TracksManifest(Manifest, kw_only=True):
     MIGRATIONS = (tracks_from_version_1,)
     MADE_BY = "`rsg ingest`"
 
+    data_fingerprint: str
+    """Of the source's content and the options alone."""
     dataset: str
     source: str | None
     options: IngestOptions
@@ -128,10 +130,15 @@ class PartWriter:
             write_parquet(table, self.folder / _part_file(self.fingerprint, name, part))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Tracks:
     folder: Path
     manifest: TracksManifest
+
+    def __repr__(self) -> str:
+        content = self.manifest.content
+        sizes = f"{len(content.sequences):,} sequences, {content.counts['agents']:,} boxes"
+        return f"<Tracks in {self.folder}: {'synthetic ' * content.synthetic}{self.manifest.dataset}, {sizes}>"
 
     @property
     def parts(self) -> list[int]:

@@ -1,5 +1,6 @@
 """The folder that holds raw data and every stage's output."""
 
+import copy
 import os
 from pathlib import Path
 from typing import TypeAlias
@@ -17,11 +18,18 @@ class Workspace:
         self.graphs = self.root / "graphs"
         self.runs = self.root / "runs"
         self.fingerprints = self.root / ".fingerprints"
+        self._aside = ""
 
     @property
     def derived(self) -> "Workspace":
-        """For tracks and graphs that a command makes for itself. They must never pass for the user's latest."""
-        return self if self.root.name == "derived" else Workspace(self.root / "derived")
+        """For what a command makes for itself, which must never pass for the user's latest."""
+        other = copy.copy(self)
+        other._aside = "derived"
+        return other
+
+    def place_for(self, name: str) -> Path:
+        """Where an output goes. One that the user already has is used where it is."""
+        return self.root / name if (self.root / name).exists() else self.root / self._aside / name
 
     def find_run(self, name: Path) -> Path:
         """A path as given, or else the name of a folder in `runs`."""

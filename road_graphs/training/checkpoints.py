@@ -12,7 +12,7 @@ from road_graphs.errors import RsgError
 from road_graphs.storage.fingerprints import bytes_digest
 from road_graphs.storage.publishing import atomic_file
 from road_graphs.training.adam import Adam
-from road_graphs.training.history import Epoch
+from road_graphs.training.config import Epoch
 
 
 @dataclass
@@ -26,7 +26,11 @@ def save_checkpoint(path: Path, model: nn.Module, optimiser: Adam, progress: Pro
     groups = {"model": model.state_dict(), "best": progress.best_weights, "progress": {"history": history}}
     groups["adam"] = optimiser.state()
     content = safetensors.torch.save(
-        {f"{group}/{name}": tensor for group, tensors in groups.items() for name, tensor in tensors.items()}
+        {
+            f"{group}/{name}": tensor.detach().clone().contiguous()
+            for group, tensors in groups.items()
+            for name, tensor in tensors.items()
+        }
     )
     with atomic_file(path) as partial:
         partial.write_bytes(bytes_digest(content).encode() + b"\n" + content)

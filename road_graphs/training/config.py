@@ -1,4 +1,4 @@
-"""Every setting of a model and its training, and the presets."""
+"""Every setting of a model and its training, the presets, and what is remembered of each epoch. Needs no torch."""
 
 import math
 from collections.abc import Mapping
@@ -13,7 +13,6 @@ from road_graphs.limits import MAX_FOCAL_SETS
 from road_graphs.storage.toml_files import read_toml
 from road_graphs.storage.workspace import PathLike
 
-MODELS = ("rsgnn", "vanilla")
 PRESETS = ("default", "paper")
 
 Count = Annotated[int, Meta(ge=0, le=10**9)]
@@ -24,10 +23,20 @@ Share = Annotated[float, Meta(ge=0, lt=1)]
 Rate = Annotated[float, Meta(gt=0, lt=1)]
 
 
+class Epoch(msgspec.Struct, frozen=True, kw_only=True):
+    """The validation figures are of known classes."""
+
+    number: int
+    """From 1."""
+    loss: float
+    validation_loss: float | None = None
+    validation_accuracy: float | None = None
+
+
 class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The defaults are the default preset. docs/configuration.md explains each key."""
 
-    model: Literal["rsgnn", "vanilla"] = "rsgnn"
+    model: str = "rsgnn"
 
     heads: Annotated[int, Meta(ge=1, le=64)] = 4
     head_size: Width = 16
@@ -116,23 +125,21 @@ BENCHMARK = Config(
     feature_noise=0.0,
     warmup_epochs=5,
     penalty="absolute",
-    temperature=True,
 )
 SAMPLED_BENCHMARK = BENCHMARK.updated(
     {"epochs": 20, "patience": 3, "learning_rate": 3e-3, "weight_decay": 1e-5, "dropout": 0.2, "warmup_epochs": 1}
 )
 _PAPER_NUSCENES = {"learning_rate": 5e-4, "warmup_epochs": 3, "class_weight_power": 1.0, "label_smoothing": 0.02}
-_PAPER_EPOCHS = {"road": {"vanilla": 20, "rsgnn": 30}, "nuscenes": {"vanilla": 60, "rsgnn": 80}}
+_PAPER_EPOCHS = {"road": (20, 30), "nuscenes": (60, 80)}  # Under a softmax head and a belief head.
 
 
-def preset_config(preset: str, dataset: str, model: str) -> Config:
+def preset_config(preset: str, dataset: str, model: str, belief: bool) -> Config:
     """The paper's column for nuScenes if training on it, and otherwise its column for ROAD."""
-    model = choose("model", model, MODELS)
     if choose("preset", preset, PRESETS) == "default":
         return Config().updated({"model": model})
     column = "nuscenes" if dataset == "nuscenes" else "road"
     extras = _PAPER_NUSCENES if column == "nuscenes" else {}
-    return PAPER.updated({"model": model, "epochs": _PAPER_EPOCHS[column][model], **extras})
+    return PAPER.updated({"model": model, "epochs": _PAPER_EPOCHS[column][belief], **extras})
 
 
 def config_changes(config: PathLike | Mapping[str, Any] | None) -> dict[str, Any]:

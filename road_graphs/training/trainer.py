@@ -1,11 +1,11 @@
 """The one trainer, for every model and dataset."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,21 +15,14 @@ from torch.nn.parallel import DistributedDataParallel
 from road_graphs.errors import RsgError
 from road_graphs.jit import kernel_threads
 from road_graphs.nn.batches import Batch
-from road_graphs.nn.compiled import CompiledGradient, can_compile
+from road_graphs.nn.compiled import CompiledGradient, can_compile, is_stock
 from road_graphs.progress import progress_bar
 from road_graphs.storage.fingerprints import value_digest
 from road_graphs.training.adam import Adam
 from road_graphs.training.checkpoints import Progress, load_checkpoint, save_checkpoint
-from road_graphs.training.config import Config
+from road_graphs.training.config import Config, Epoch
 from road_graphs.training.devices import rank_and_world
-from road_graphs.training.history import Epoch
-
-
-class Batches(Protocol):
-    def __len__(self) -> int:
-        """Steps in an epoch."""
-
-    def epoch(self, rng: np.random.Generator) -> Iterable[Batch]: ...
+from road_graphs.training.task import Batches
 
 
 @dataclass(frozen=True)
@@ -42,7 +35,7 @@ class Job:
     checkpoints: Path | None = None
 
     def part(self, name: str) -> "Job":
-        return replace(self, name=f"{self.name} {name}")
+        return replace(self, name=f"{self.name} {name}".strip())
 
     def seed_for(self, *purpose: object) -> int:
         return int(value_digest(self.name, self.seed, *purpose), 16) % 2**31
@@ -59,11 +52,17 @@ class Job:
 
 
 def fit(
-    model: nn.Module, batches: Batches, config: Config, job: Job, validate: Callable[[], float] | None = None
+    model: nn.Module,
+    batches: Batches,
+    config: Config,
+    job: Job,
+    validation: Sequence[Batch] = (),
+    on_epoch: Callable[[Epoch], object] | None = None,
 ) -> list[Epoch]:
     """Train a model whose `forward(batch)` is its loss, and leave it in evaluation mode.
 
-    With `config.patience`, it stops when `validate` has not improved for that long, and keeps the best weights.
+    `validation` needs the model's `logits(batch)` and `head`. With `config.patience`, training stops when the
+    validation accuracy has not improved for that long, and keeps the best weights.
     """
     model.to(job.device)
     rank, world = rank_and_world()
@@ -90,12 +89,14 @@ def fit(
                     f"Training diverged in epoch {epoch + 1}. Lower learning_rate, or check the features' scale."
                 )
             model.eval()
-            with torch.no_grad():
-                progress.history.append(Epoch(float(total) / steps / world, validate() if validate else None))
-            if config.patience and validate and _best_epoch(progress.history) == epoch:
+            figures = _validated(model, validation, job.device) if validation else {}
+            progress.history.append(Epoch(number=epoch + 1, loss=float(total) / steps / world, **figures))
+            if config.patience and validation and _best_epoch(progress.history) == epoch:
                 progress.best_weights = {name: value.clone() for name, value in model.state_dict().items()}
             if checkpoint and rank == 0:
                 save_checkpoint(checkpoint, model, optimiser, progress)
+            if on_epoch and rank == 0:
+                on_epoch(progress.history[-1])
     if progress.best_weights:
         model.load_state_dict(progress.best_weights)
     model.eval()
@@ -107,7 +108,7 @@ def _differentiator(model: nn.Module, optimiser: Adam, device: torch.device) -> 
     is_parallel = rank_and_world()[1] > 1
     if not is_parallel and can_compile(model):
         return CompiledGradient(model, optimiser.gradient_of)
-    wrapped = DistributedDataParallel(model) if is_parallel else model
+    wrapped = DistributedDataParallel(model, find_unused_parameters=not is_stock(model)) if is_parallel else model
 
     def by_autograd(batch: Batch, _: int) -> Any:
         loss = wrapped(batch.to(device))
@@ -122,11 +123,20 @@ def _learning_rate(config: Config, share_done: float) -> float:
     return config.learning_rate * ((1 + math.cos(math.pi * share_done)) / 2 if config.cosine_decay else 1)
 
 
+@torch.no_grad()
+def _validated(model: Any, batches: Sequence[Batch], device: torch.device) -> dict[str, float]:
+    logits = torch.cat([model.logits(batch.to(device)) for batch in batches])
+    y = torch.cat([batch.y for batch in batches]).to(device)
+    accuracy = int((model.head.predicted(logits) == y).sum()) / len(y)
+    return {"validation_loss": float(model.head.loss(logits, y)), "validation_accuracy": accuracy}
+
+
 def _best_epoch(history: list[Epoch]) -> int:
-    return int(np.argmin([epoch.validation_error or 0.0 for epoch in history]))
+    """By accuracy, with ties broken by the loss. The loss alone turns upward long before accuracy peaks."""
+    return max(history, key=lambda one: (one.validation_accuracy, -(one.validation_loss or 0))).number - 1
 
 
 def _out_of_patience(history: list[Epoch], patience: int) -> bool:
-    if not patience or not history or history[-1].validation_error is None:
+    if not patience or not history or history[-1].validation_accuracy is None:
         return False
     return len(history) - 1 - _best_epoch(history) >= patience

@@ -14,7 +14,8 @@ from road_graphs.executors import Executor
 from road_graphs.graphs.build import build_fingerprint, build_from_tracks
 from road_graphs.graphs.options import GraphsManifest, graph_options
 from road_graphs.graphs.shards import Graphs
-from road_graphs.sources.ingest import SOURCES, ingest, source_files
+from road_graphs.sources.ingest import SOURCES, read_tracks, source_files
+from road_graphs.storage.manifests import mark_latest
 from road_graphs.storage.publishing import write_file
 from road_graphs.storage.tracks import IngestOptions, Tracks, TracksManifest
 from road_graphs.storage.workspace import PathLike, Workspace
@@ -39,13 +40,27 @@ def build_graphs(
 ) -> Graphs:
     """Build windowed graphs, ingesting first if needed. Options left out take the dataset's usual values.
 
-    `source` is a path or a devkit `NuScenes`. Without it, this reads `raw/<dataset>` in the workspace,
-    or failing that the dataset's latest tracks.
+    Args:
+        dataset: The format, as for `ingest`.
+        source: A path, tracks or a devkit `NuScenes`. Without it, this reads `raw/<dataset>` in the workspace, or
+            failing that the dataset's latest tracks.
+        window: Frames in a graph.
+        stride: Frames between the starts of windows.
+        step: Frames between a window's frames.
+        view: `ego` for 3D boxes, or `camera` for image boxes.
+        fold: ROAD's split: 1, 2, 3 or `paper`.
+        format: `parquet` or `hdf5`.
+        options: Detections, a class map, or what a table's columns mean.
+        out: The folder to write, by default in the workspace's `graphs/`.
+        data: The workspace, by default `$RSG_DATA` or `./data`.
+        executor: Where to run, by default on every local core.
     """
     workspace = Workspace(data)
     tracks = find_tracks(dataset, source, options, workspace, executor)
     chosen = {"window": window, "stride": stride, "step": step, "view": view, "fold": fold, "format": format}
     graphs = build_in(workspace, tracks, chosen, out, executor)
+    for folder in (graphs.folder, *[tracks.folder] * (tracks is not source)):
+        mark_latest(folder / GraphsManifest.FILE)
     with suppress(OSError):  # A read-only workspace can still be used.
         write_file(_latest_note(graphs.manifest.dataset, workspace), os.fsencode(graphs.folder.resolve()))
     return graphs
@@ -60,7 +75,7 @@ def build_in(
 ) -> Graphs:
     chosen = graph_options(tracks.manifest, **options)
     name = f"{tracks.manifest.dataset}-{chosen.view}-w{chosen.window}-s{chosen.stride}-t{chosen.step}"
-    folder = Path(out) if out else workspace.graphs / f"{name}-{build_fingerprint(tracks, chosen)[:8]}"
+    folder = Path(out) if out else workspace.place_for(f"graphs/{name}-{build_fingerprint(tracks, chosen)[:8]}")
     return build_from_tracks(tracks, chosen, folder, executor)
 
 
@@ -76,11 +91,11 @@ def find_tracks(
                 is_bare = options is None or options == IngestOptions(known_roles=options.known_roles)
                 wanted = manifest.options if is_bare else options
                 if _is_there(dataset, manifest.source):
-                    return ingest(dataset, manifest.source, options=wanted, data=workspace.root, executor=executor)
+                    return read_tracks(dataset, manifest.source, wanted, workspace, executor)
                 if wanted == manifest.options:
                     log.info("Using tracks %s%s", folder, " (SYNTHETIC data)" * manifest.content.synthetic)
                     return Tracks(folder, manifest)
-    return ingest(dataset, source, options=options, data=workspace.root, executor=executor)
+    return read_tracks(dataset, source, options, workspace, executor)
 
 
 def latest_graphs(dataset: str, workspace: Workspace, *, view: str | None = None) -> Graphs:
@@ -99,17 +114,17 @@ def with_options(graphs: Graphs, workspace: Workspace, **changes: Any) -> Graphs
     is_same = wanted == msgspec.structs.asdict(manifest.options)
     tracks: Tracks | None
     if _is_there(manifest.dataset, manifest.source):
-        tracks = ingest(manifest.dataset, manifest.source, options=manifest.ingest_options, data=workspace.root)
+        tracks = read_tracks(manifest.dataset, manifest.source, manifest.ingest_options, workspace.derived, None)
     elif is_same:
         log.info("Using graphs %s%s", graphs.folder, " (SYNTHETIC data)" * manifest.synthetic)
         return graphs
     else:
         stored = TracksManifest.latest_first(workspace.tracks)
-        tracks = next((Tracks(f, m) for f, m in stored if m.fingerprint == manifest.tracks_fingerprint), None)
+        tracks = next((Tracks(f, m) for f, m in stored if m.data_fingerprint == manifest.tracks_fingerprint), None)
     if tracks is None:
         flags = " ".join(f"--{name} {value}" for name, value in changes.items())
         raise RsgError(f"This needs graphs like {graphs.folder} but with {flags}. Make them with `rsg build-graphs`.")
-    return build_in(workspace if is_same else workspace.derived, tracks, wanted)
+    return build_in(workspace.derived, tracks, wanted)
 
 
 def _latest_note(dataset: str, workspace: Workspace) -> Path:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from road_graphs.evaluation.exports import Results
+from road_graphs.experiments.exports import Results
 from road_graphs.storage.workspace import PathLike, Workspace
 from road_graphs.workflows.recipes import run_recipe
 

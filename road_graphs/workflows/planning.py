@@ -1,48 +1,174 @@
-"""From the options of `rsg train` to a checked plan."""
+"""From a command's options to checked experiments."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
-from road_graphs.driving.matching import find_features
-from road_graphs.driving.settings import SETTINGS, held_out_classes, require_splits
-from road_graphs.driving.specs import DataRecord, Plan
-from road_graphs.errors import RsgError, choose, listing
+from msgspec.structs import replace
+
+from road_graphs.errors import RsgError, choose, listing, names_in, require_extra
+from road_graphs.evidence.registry import METHODS, method_names
+from road_graphs.experiments.experiment import Experiment, OwnNames
+from road_graphs.experiments.published import PAPER_OOD_CLASSES
+from road_graphs.graphs.options import SPLITS
 from road_graphs.graphs.shards import Graphs
 from road_graphs.storage.features import Feature, names_of
 from road_graphs.storage.workspace import PathLike, Workspace
-from road_graphs.training.config import PRESETS, config_changes, preset_config
+from road_graphs.tasks.benchmark.spec import BenchmarkSpec
+from road_graphs.tasks.driving.matching import find_features
+from road_graphs.tasks.driving.spec import SETTINGS, DataRecord, DrivingSpec, require_splits
+from road_graphs.tasks.driving.subsets import Subset
+from road_graphs.training.config import BENCHMARK, PRESETS, SAMPLED_BENCHMARK, Config, config_changes, preset_config
 from road_graphs.workflows.building import latest_graphs, with_options
 
+DRIVING_MODELS = [name for name, method in METHODS.items() if method.evidence is not None]
+_BENCHMARK_KEYS = ("patience", "both_directions")
+_ENCODER_KEYS = ("heads", "head_size", "hidden", "dropout", "skip_connections")
+_DRIVING_KEYS = {
+    *("model", "edges", "class_weight_power", "feature_noise", "features", "held_out", "causal", "novelty"),
+    *("ambiguity_weight", "calibration_folds", "false_alarm_rate", "coverage", "shards_in_memory"),
+}
+_DEFAULT_FOLDS = 10
+_POWER_SET_UP_TO_CLASSES = 8
+_PAPER_BUDGET = 20
 
-def make_plan(
+
+def stated_settings(config: PathLike | Mapping[str, Any] | None, **options: Any) -> dict[str, Any]:
+    """Those of `config`, then the options that were given."""
+    return config_changes(config) | config_changes({key: value for key, value in options.items() if value is not None})
+
+
+def driving_experiments(
     setting: str,
+    workspace: Workspace,
     *,
     graphs: PathLike | Graphs | None = None,
     ood_graphs: PathLike | Graphs | None = None,
-    model: str | None = None,
+    models: str | Iterable[str] | None = None,
     preset: str = "default",
-    config: PathLike | Mapping[str, Any] | None = None,
+    settings: Mapping[str, Any] | None = None,
     ood_classes: Iterable[str] | str | None = None,
-    epochs: int | None = None,
-    false_alarm_rate: float | None = None,
     seed: int = 0,
-    data: PathLike | None = None,
-) -> Plan:
-    """The preset, then `config`, then the options named here; graphs left out come from the workspace."""
+    own: OwnNames | None = None,
+) -> list[Experiment]:
+    """One for each model. Graphs left out come from the workspace."""
     setting, preset = choose("setting", setting, SETTINGS), choose("preset", preset, PRESETS)
-    workspace, changes = Workspace(data), config_changes(config)
-    named = {"epochs": epochs, "false_alarm_rate": false_alarm_rate}
-    changes |= {key: value for key, value in named.items() if value is not None}
-    model = model or changes.get("model", "rsgnn")
-    changes.pop("model", None)
-    preset_config(preset, setting, model).updated(changes)  # Refuse bad options before building anything.
+    settings, own = dict(settings or {}), own or OwnNames()
+    names = method_names(models or settings.get("model", "rsgnn"), DRIVING_MODELS)
+    settings.pop("model", None)
+    _refuse(settings, [key for key in _BENCHMARK_KEYS if settings.get(key) != getattr(Config(), key)], "to benchmarks")
+    _refuse(settings, _ENCODER_KEYS if own.encoder else (), "to the built-in encoder")
     if not 0 <= seed < 2**32:
         raise RsgError(f"--seed must be between 0 and {2**32 - 1}, not {seed}.")
     if ood_graphs is not None and setting not in ("cross", "custom"):
         raise RsgError(f"--ood-graphs does not apply to --setting {setting}. Use --setting custom.")
+    task = _driving_spec(setting, _own_graphs(setting, graphs, workspace), ood_graphs, ood_classes, preset, workspace)
+    configs = (
+        preset_config(preset, task.graphs.dataset, name, METHODS[name].belief).updated(settings) for name in names
+    )
+    return [Experiment(task=task, preset=preset, seed=seed, config=config, own=own) for config in configs]
 
-    own = _own_graphs(setting, graphs, workspace)
-    held_out = held_out_classes(setting, own, ood_classes)
+
+def benchmark_experiments(
+    datasets: Any,
+    models: str | Iterable[str],
+    workspace: Workspace,
+    *,
+    root: PathLike | None,
+    ood_classes: Iterable[int | str] | None,
+    settings: Mapping[str, Any],
+    select: str,
+    trials: int,
+    own: OwnNames | None = None,
+) -> list[Experiment]:
+    """One for each dataset and model."""
+    from road_graphs.tasks.benchmark.catalogue import PAPER_BENCHMARKS
+    from road_graphs.tasks.benchmark.store import store_benchmark
+
+    names, own = method_names(models), own or OwnNames()
+    _refuse(settings, _DRIVING_KEYS, "to driving data")
+    _refuse(settings, _ENCODER_KEYS if own.encoder else (), "to the built-in encoder")
+    tuning = trials if choose("selection", select, ["known-val", "ood-val"]) == "ood-val" else 0
+    if tuning:
+        require_extra("optuna", "tune")
+    if isinstance(datasets, str):
+        datasets = datasets.split(",")
+    wanted = list(datasets) if isinstance(datasets, list | tuple) else [datasets]
+    if not wanted:
+        raise RsgError("No dataset is named. Name one, or all.")
+    wanted = [one for item in wanted for one in (PAPER_BENCHMARKS if str(item).lower() == "all" else [item])]
+    raw, asked = (
+        Path(root) if root else workspace.raw / "benchmarks",
+        None if ood_classes is None else list(ood_classes),
+    )
+    stored = {spec.folder: spec for spec in (store_benchmark(item, raw, workspace) for item in wanted)}
+    tasks = [replace(spec, ood_classes=_held_out(spec, asked), tuning_trials=tuning) for spec in stored.values()]
+    return [
+        Experiment(
+            task=task, preset="benchmark", seed=0, config=_benchmark_config(task, name).updated(settings), own=own
+        )
+        for task in tasks
+        for name in names
+    ]
+
+
+def fold_count(task: DrivingSpec, wanted: int | None) -> int:
+    """One log a fold, up to ten folds."""
+    if task.ood_graphs is not None or task.graphs.options.fold == "paper":
+        raise RsgError("--cv needs one dataset split by whole sequences. Leave it out, or use another setting or fold.")
+    everything = Subset.of_splits(task.graphs.open(), *SPLITS)
+    logs = len(everything.folds(len(everything.sequences)))
+    folds = min(logs, _DEFAULT_FOLDS) if wanted is None else wanted
+    if not len(SPLITS) <= folds <= logs:
+        raise RsgError(
+            f"Cross-validation needs at least 3 folds and a log for each, but {task.graphs.folder} has "
+            f"{logs} logs for {folds} folds. Change --folds, or add sequences from other logs."
+        )
+    return folds
+
+
+def cross_partner(own: Graphs, nuscenes: Graphs, preset: str, workspace: Workspace) -> Graphs:
+    """nuScenes with the same window length and kind of box; or against ROAD in the ego frame, as the paper had it."""
+    has_image_boxes = any(one.role == "image_box" for one in own.manifest.features)
+    view = "camera" if has_image_boxes and not _is_padded(own, preset) else "ego"
+    return with_options(nuscenes, workspace, window=own.manifest.options.window, view=view)
+
+
+def _refuse(settings: Mapping[str, Any], keys: Iterable[str], applies: str) -> None:
+    if foreign := sorted(settings.keys() & set(keys)):
+        raise RsgError(f"The configuration's {listing(foreign)} applies only {applies}. Remove it.")
+
+
+def _benchmark_config(task: BenchmarkSpec, model: str) -> Config:
+    config = replace(SAMPLED_BENCHMARK if task.sampled else BENCHMARK, model=model)
+    if model == "rsgnn-paper":
+        few = len(task.manifest.classes) - len(task.ood_classes) <= _POWER_SET_UP_TO_CLASSES
+        return replace(config, focal_sets="power-set" if few else "tsne-gmm", focal_budget=_PAPER_BUDGET)
+    return replace(config, temperature=METHODS[model].belief)
+
+
+def _held_out(graph: BenchmarkSpec, wanted: list[int | str] | None) -> list[int]:
+    name, classes = graph.manifest.name, graph.manifest.classes
+    if wanted is not None:
+        held_out = sorted({int(choose(f"class of {name}", str(item), map(str, classes))) for item in wanted})
+    elif graph.papers_classes is None:
+        raise RsgError(f"Name the classes of {name} to hold out with --ood-classes, from: {listing(classes)}.")
+    else:
+        held_out = graph.papers_classes
+    if len(set(classes) - set(held_out)) < 2:
+        raise RsgError(f"Holding out {listing(held_out)} leaves {name} under two known classes. Hold out fewer.")
+    return held_out
+
+
+def _driving_spec(
+    setting: str,
+    own: Graphs,
+    ood_graphs: PathLike | Graphs | None,
+    ood_classes: Iterable[str] | str | None,
+    preset: str,
+    workspace: Workspace,
+) -> DrivingSpec:
+    held_out = _held_out_classes(setting, own, ood_classes)
     padded = setting == "cross" and _is_padded(own, preset)
     other = None if ood_graphs is None else Graphs.open(ood_graphs)
     if other is None and setting == "cross":
@@ -52,11 +178,8 @@ def make_plan(
         require_splits(other, "test")
         _require_same_window(own, other)
         features = features if padded else _shared(features, own, other)
-    return Plan(
+    return DrivingSpec(
         setting=setting,
-        preset=preset,
-        seed=seed,
-        config=preset_config(preset, own.manifest.dataset, model).updated(changes),
         graphs=DataRecord.of(own),
         ood_graphs=None if other is None else DataRecord.of(other),
         ood_classes=held_out,
@@ -65,11 +188,21 @@ def make_plan(
     )
 
 
-def cross_partner(own: Graphs, nuscenes: Graphs, preset: str, workspace: Workspace) -> Graphs:
-    """nuScenes with the same window length and kind of box; or against ROAD in the ego frame, as the paper had it."""
-    has_image_boxes = any(one.role == "image_box" for one in own.manifest.features)
-    view = "camera" if has_image_boxes and not _is_padded(own, preset) else "ego"
-    return with_options(nuscenes, workspace, window=own.manifest.options.window, view=view)
+def _held_out_classes(setting: str, graphs: Graphs, wanted: Iterable[str] | str | None) -> list[str]:
+    """The named classes in the dataset's order and spelling; by default the paper's."""
+    names = graphs.manifest.class_names
+    if wanted is None:
+        chosen = set(PAPER_OOD_CLASSES.get(setting, []))
+    else:
+        asked = names_in(wanted, names) if isinstance(wanted, str) else wanted
+        chosen = {choose("class", name, names) for name in asked if name.strip()}
+    known = [name for name in names if name not in chosen]
+    if len(known) < 2:
+        raise RsgError(
+            f"Training needs at least two known classes, but {graphs.folder} has {listing(known) or 'none'} left. "
+            "Hold out fewer with --ood-classes, or label the data."
+        )
+    return [name for name in names if name in chosen]
 
 
 def _is_padded(own: Graphs, preset: str) -> bool:

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,19 +11,20 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from road_graphs.driving.matching import Match, as_needed, find_features, require_features, require_paces
-from road_graphs.driving.ranges import OutOfRange
-from road_graphs.driving.runs import RUN_FILES, Run
-from road_graphs.driving.subsets import causal_topology
 from road_graphs.errors import RsgError
-from road_graphs.evaluation.prediction_files import is_prediction_file, write_predictions
 from road_graphs.executors import Executor, LocalExecutor, usable_cores
+from road_graphs.experiments.runs import RUN_FILES, Run
 from road_graphs.graphs.nodes import nodes_from_tracks
+from road_graphs.graphs.topology import causal_topology
 from road_graphs.graphs.windows import Windowing, at_pace
+from road_graphs.model.ranges import OutOfRange
 from road_graphs.sources.ingest import input_files
+from road_graphs.storage.prediction_files import is_prediction_file, rank_tracks, write_predictions
 from road_graphs.storage.publishing import atomic_file, naming, scratch_folder
 from road_graphs.storage.tracks import Description, IngestOptions, Tracks
 from road_graphs.storage.workspace import PathLike, Workspace
+from road_graphs.tables import Table
+from road_graphs.tasks.driving.matching import Match, as_needed, find_features, require_features, require_paces
 from road_graphs.training.threads import threads_for, torch_threads
 from road_graphs.workflows.building import find_tracks
 
@@ -31,10 +32,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
 log = logging.getLogger(__name__)
+_TRACKS_SHOWN = 10
 _PARTS_WORTH_A_PROCESS = 12  # Starting torch in a worker costs as much as scoring this many.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Prediction:
     path: Path
     tracks_path: Path
@@ -51,10 +53,35 @@ class Prediction:
     """By feature, the share of boxes that lie far outside what the run was trained on."""
     source: Description
 
+    def __repr__(self) -> str:
+        sizes = f"{self.rows:,} {'synthetic ' * self.synthetic}boxes in {len(self.tracks):,} tracks"
+        return f"<Prediction in {self.path}: {sizes}, {self.flagged_share:.1%} flagged>"
+
+    def _repr_html_(self) -> str:
+        return self.most_novel().html()
+
+    def most_novel(self) -> Table:
+        rows = [
+            [
+                t.sequence,
+                t.track,
+                t.category,
+                t.predicted,
+                f"{t.ood_score:.2f}",
+                f"{t.flagged_share:.0%}",
+                f"{t.peak_frame}",
+            ]
+            for t in self.tracks.head(_TRACKS_SHOWN).fillna({"category": "-"}).itertuples()
+        ]
+        title = f"The most novel of {len(self.tracks):,} tracks ({self.rows:,} boxes{', SYNTHETIC' * self.synthetic})"
+        return Table(
+            title, ["Sequence", "Track", "Category", "Predicted", "ood_score", "Flagged", "Peak frame"], rows, 4
+        )
+
 
 @dataclass(frozen=True)
 class _PartTask:
-    run: Path
+    run: Run
     tracks: Tracks
     part: int
     view: str
@@ -79,23 +106,32 @@ def predict(
     data: PathLike | None = None,
     executor: Executor | None = None,
 ) -> Prediction:
-    """Write a row for each agent and frame to `out` (.parquet or .csv), and the ranked tracks beside it."""
+    """Write a row for each agent and frame to `out` (.parquet or .csv), and the ranked tracks beside it.
+
+    Args:
+        run: A run or its folder.
+        keep_objects: Also score barriers, cones and the like.
+        overwrite: Replace `out` if it exists.
+
+    The other arguments are those of `ingest` and `train`.
+    """
     import pandas as pd
 
     run, path = Run.open(run), Path(out)
     if path.suffix.lower() not in (".parquet", ".csv"):
         raise RsgError(f"--out must end in .parquet or .csv, but is {path}.")
     tracks_path = path.with_suffix(f".tracks{path.suffix}")
-    plan, workspace = run.manifest.plan, Workspace(data) if source is None else Workspace(data).derived
+    run.require_own_parts()
+    spec, workspace = run.manifest.experiment.driving, Workspace(data).derived
     _refuse_existing([path, tracks_path], overwrite)
-    options = msgspec.structs.replace(options or IngestOptions(), known_roles=plan.graphs.known_roles)
+    options = msgspec.structs.replace(options or IngestOptions(), known_roles=spec.graphs.known_roles)
     tracks = find_tracks(dataset, source, options, workspace, executor)
     inputs = [*input_files(tracks.manifest), *(tracks.folder / name for name in tracks.manifest.files)]
     _refuse_replacing(path, tracks_path, [*inputs, *(run.folder / name for name in RUN_FILES)])
     content, where = tracks.manifest.content, tracks.manifest.source or tracks.folder
-    view = max(content.views, key=lambda name: len(find_features(plan.features, content.views[name])))
-    matches = require_features(plan.features, content.views[view], where)
-    windowing = Windowing.of(plan.graphs.options, content, plan.graphs.frame_rate_hz)
+    view = max(content.views, key=lambda name: len(find_features(spec.features, content.views[name])))
+    matches = require_features(spec.features, content.views[view], where)
+    windowing = Windowing.of(spec.graphs.options, content, spec.graphs.frame_rate_hz)
     require_paces(windowing, [one.name for one in content.sequences], where)
     if windowing.usual_pace > 1:
         log.info(
@@ -105,14 +141,16 @@ def predict(
         )
     left_out = frozenset(() if keep_objects else content.object_categories)
     parts = tracks.parts
-    executor = executor or LocalExecutor(min(usable_cores(), len(parts) // _PARTS_WORTH_A_PROCESS) or 1)
+    executor = executor or LocalExecutor(
+        1 if run.own else min(usable_cores(), len(parts) // _PARTS_WORTH_A_PROCESS) or 1
+    )
     threads = threads_for(min(len(parts), executor.workers) if isinstance(executor, LocalExecutor) else len(parts))
 
     with naming(path), scratch_folder(path.parent) as scratch:
         shared = Tracks(tracks.folder.resolve(), tracks.manifest)
         tasks = [
             _PartTask(
-                run.folder.resolve(),
+                replace(run, folder=run.folder.resolve()),
                 shared,
                 part,
                 view,
@@ -135,7 +173,7 @@ def predict(
         write_predictions([pa.Table.from_pandas(ranked, preserve_index=False)], scratch / "tracks", is_csv)
         (scratch / "rows").replace(path)
         (scratch / "tracks").replace(tracks_path)
-    synthetic, boxes = content.synthetic or plan.graphs.synthetic, int(ranked["frames"].sum())
+    synthetic, boxes = content.synthetic or spec.graphs.synthetic, int(ranked["frames"].sum())
     log.info("Wrote %s and %s%s", path, tracks_path, " (from SYNTHETIC data)" * synthetic)
     far, own_names = sum(ranges, OutOfRange()), {name: found.name for name, (found, _) in matches.items()}
     if warning := far.warning(boxes, run.manifest.model.inputs, own_names):
@@ -172,19 +210,20 @@ def _refuse_replacing(path: Path, tracks_path: Path, inputs: Iterable[Path]) -> 
 
 
 def _predict_part(task: _PartTask) -> tuple[Counter[str], OutOfRange]:
-    from road_graphs.driving.predictions import prediction_rows
-    from road_graphs.evaluation.ranking import rank_tracks
+    from road_graphs.tasks.driving.predictions import outputs_of, prediction_rows
 
-    run, content = Run.open(task.run), task.tracks.manifest.content
-    plan, features = run.manifest.plan, content.views[task.view]
+    run, content = task.run, task.tracks.manifest.content
+    experiment, features = run.manifest.experiment, content.views[task.view]
     nodes, left_out = nodes_from_tracks(task.tracks, task.part, task.view, task.left_out)
     nodes, topology = at_pace(nodes, features, task.windowing), causal_topology(nodes, task.windowing)
     with torch_threads(task.threads):
-        scorer = run.scorer(task.device)
-        outputs = scorer.outputs(as_needed(nodes, task.matches), topology, nodes.is_agent, causal=True)
-        rows = prediction_rows(scorer, nodes, topology, outputs, features, guarded=True)
-    rows = rows.append_column("synthetic", pa.repeat(content.synthetic or plan.graphs.synthetic, len(rows)))
+        model, matched = run.model(task.device), as_needed(nodes, task.matches)
+        outputs = outputs_of(model, matched, topology, nodes.is_agent, causal=True, edges=experiment.config.edges)
+        rows = prediction_rows(model, nodes, topology, outputs, features, guarded=True)
+    rows = rows.append_column(
+        "synthetic", pa.repeat(content.synthetic or experiment.driving.graphs.synthetic, len(rows))
+    )
     with atomic_file(task.out) as rows_file, atomic_file(task.out.with_suffix(".tracks")) as tracks_file:
         pq.write_table(rows, rows_file, compression="none", use_dictionary=False, write_statistics=False)
         rank_tracks(rows.to_pandas()).to_parquet(tracks_file)
-    return sum(left_out.values(), Counter[str]()), OutOfRange.of(scorer.spec.inputs, outputs.x)
+    return sum(left_out.values(), Counter[str]()), OutOfRange.of(model.record.inputs, outputs.x)

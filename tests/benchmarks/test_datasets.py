@@ -10,16 +10,16 @@ import torch
 
 from eval.generated_benchmarks import write_benchmark
 from road_graphs import RsgError
-from road_graphs.benchmarks.graphs import NodeGraph
-from road_graphs.benchmarks.protocol import hold_out
-from road_graphs.benchmarks.readers import year_classes
-from road_graphs.benchmarks.store import store_benchmark
 from road_graphs.storage.workspace import Workspace
+from road_graphs.tasks.benchmark.graphs import NodeGraph
+from road_graphs.tasks.benchmark.readers import year_classes
+from road_graphs.tasks.benchmark.store import load_benchmark, store_benchmark
+from road_graphs.tasks.benchmark.task import hold_out
 from tests.helpers import planted_graph
 
 
 def load(name, root):
-    return store_benchmark(name, root, Workspace()).load()
+    return load_benchmark(store_benchmark(name, root, Workspace()))
 
 
 @pytest.mark.parametrize("name", ["roman-empire", "amazon-ratings", "arxiv", "patents", "reddit2", "squirrel-filtered"])
@@ -40,7 +40,7 @@ def test_the_npz_reader_agrees_with_pyg_once_edges_go_both_ways(tmp_path):
 
     write_benchmark("roman-empire", tmp_path, 200, 600, 30, 8)
     graph, theirs = load("roman-empire", tmp_path), HeterophilousGraphDataset(tmp_path, "Roman-empire")[0]
-    ours = hold_out(graph, [0], 0, True, 0)[0].graph.edge_index(torch.device("cpu"))
+    ours = hold_out(graph, [0], 0, True, 0)[0].known.graph.adjacency.edge_index(torch.device("cpu"))
     assert {(a, b) for a, b in ours.T.tolist() if a != b} == {(a, b) for a, b in theirs.edge_index.T.tolist() if a != b}
     assert graph.split(4)[1].tolist() == theirs.val_mask[:, 4].nonzero().flatten().tolist()
 
@@ -53,8 +53,8 @@ def test_label_minus_one_is_neither_known_nor_novel():
     data = planted_graph()
     data.y[:100] = -1
     task, val, test = hold_out(NodeGraph.from_pyg("", data), [0], 0, True, 0)
-    assert min(part.nodes.min() for part in (task.train, task.val, val, test)) >= 100
-    assert (test.y < 0).tolist() == (data.y[test.nodes] == 0).tolist()
+    assert min(part.nodes.min() for part in (task.known, task.validation, val.nodes, test.nodes)) >= 100
+    assert test.is_ood.tolist() == (data.y[test.nodes.nodes] == 0).tolist()
 
 
 @pytest.mark.parametrize(("field", "message"), [("x", "NaN"), ("edge_index", "not there"), ("y", "class numbers")])
@@ -103,7 +103,11 @@ def test_an_archive_is_downloaded_once(tmp_path, served):
 
 @pytest.mark.parametrize(
     ("answer", "cause"),
-    [(None, "404"), ((b"MATLAB", "application/octet-stream", 99), "cut short"), ((b"<p>", "text/html", 3), "web page")],
+    [
+        (None, "404"),
+        ((b"MATLAB", "application/octet-stream", 99), "IncompleteRead"),
+        ((b"<html>", "text/html", 6), "web page"),
+    ],
 )
 def test_a_failed_download_names_the_file_and_its_place(tmp_path, served, answer, cause):
     served |= {"/snap_patents.mat": answer} if answer else {}
@@ -127,4 +131,4 @@ def test_real_graphs_have_their_published_sizes(real_data, tmp_path):
     assert (cora.x.shape, chameleon.edges.shape, chameleon.masks.shape) == ((2708, 1433), (2, 36101), (3, 10, 2277))
     assert len(load("chameleon-filtered", tmp_path).y) == 890
     task, _, test = hold_out(cora, [0, 1, 2, 3], 0, True, 0)
-    assert (len(task.train.y), (test.y >= 0).sum(), (test.y < 0).sum()) == (421, 316, 684)
+    assert (len(task.known), (~test.is_ood).sum(), test.is_ood.sum()) == (421, 316, 684)

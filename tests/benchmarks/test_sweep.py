@@ -6,14 +6,11 @@ import torch
 import road_graphs
 from eval.generated_benchmarks import write_benchmark
 from road_graphs import LocalExecutor, RsgError
-from road_graphs.benchmarks import running
-from road_graphs.benchmarks.graphs import NodeGraph
-from road_graphs.benchmarks.protocol import hold_out
-from road_graphs.detectors.interface import Backbones
-from road_graphs.detectors.registry import METHODS
-from road_graphs.training.config import BENCHMARK
-from road_graphs.training.trainer import Job
-from tests.helpers import planted_graph
+from road_graphs.evidence.registry import METHODS
+from road_graphs.experiments.bench import Bench
+from road_graphs.model.model import Model
+from road_graphs.tasks.benchmark.graphs import NodeGraph
+from tests.helpers import fitted_on_one_graph, one_graph, planted_graph
 
 
 def with_masks(data, role):
@@ -28,9 +25,10 @@ def test_no_method_uses_held_out_labels_test_labels_or_the_split_of_unlabelled_n
     second.y[is_unlabelled] = torch.where(first.y[is_unlabelled] == 0, -1, 1)
     scores = []
     for data in (with_masks(first, role), with_masks(second, np.where(is_unlabelled, 2, role))):
-        task = hold_out(NodeGraph.from_pyg("", data), [0], 0, True, 0)[0]
-        backbones = Backbones(task, BENCHMARK.updated({"epochs": 3}), Job("test", 0, torch.device("cpu")))
-        scores.append([method.load()(backbones, np.arange(200)).scores["ood_score"] for method in METHODS.values()])
+        training, test = one_graph(data, epochs=3)
+        scores.append(
+            [fitted_on_one_graph(name, training).predict(test.nodes.everywhere).ood_score for name in METHODS]
+        )
     np.testing.assert_array_equal(*scores)
 
 
@@ -38,19 +36,19 @@ def test_the_command_writes_results_and_an_interrupted_sweep_resumes(tmp_path, r
     write_benchmark("amazon-ratings", tmp_path, 200, 600, 30, 5)
     command = ("benchmark", "--dataset", "amazon-ratings", "--model", "knn,RSGNN,energy", "--root", tmp_path)
     command += ("--seeds", 2, "--epochs", 5, "--workers", 1, "--out", tmp_path / "out")
-    calls, detect = [], running._detect
+    calls, conduct = [], Bench.conduct
 
-    def failing_once(model, *arguments):
-        calls.append(model)
-        if len(calls) == 5:
+    def failing_once(bench, experiment, folder):
+        calls.append(f"{experiment.config.model} {experiment.seed}")
+        if len(calls) == 4:
             raise RsgError("interrupted")
-        return detect(model, *arguments)
+        conduct(bench, experiment, folder)
 
-    monkeypatch.setattr(running, "_detect", failing_once)
+    monkeypatch.setattr(Bench, "conduct", failing_once)
     rsg(*command, status=1)
     printed = rsg(*command).out
-    assert calls == ["energy", "knn", "rsgnn", "energy", "knn", "knn", "rsgnn"]
-    assert all(text in printed for text in ("amazon-ratings (synthetic)", "(52.5)", "±"))
+    assert calls == ["energy 0", "knn 0", "energy 1", "knn 1", "knn 1", "rsgnn 0", "rsgnn 1"]
+    assert all(text in printed for text in ("amazon-ratings (synthetic)", "knn, published", "52.5", "±"))
     rows = pd.read_csv(tmp_path / "out/results.csv")
     assert list(rows.columns[:9]) == ["dataset", "model", "score", "seed", "auroc", "auprc", "fpr95", "accuracy", "ece"]
     assert len(rows[rows["score"] == "ood_score"]) == 6
@@ -64,15 +62,15 @@ def test_each_focal_set_strategy_learns_a_users_graph(strategy):
     results = road_graphs.benchmark(
         planted_graph(), "rsgnn-paper", ood_classes=[0], config=config, executor=LocalExecutor(1)
     )
-    row = results.manifest.benchmarks[0]
-    assert row.accuracy > 0.9
-    assert row.auroc > 0.7
+    values = results.manifest.rows[0].about.values
+    assert values["accuracy"] > 0.9
+    assert values["auroc_ood_score"] > 0.7
 
 
 def test_tuning_is_labelled_and_never_sees_test_nodes(monkeypatch):
     pytest.importorskip("optuna", reason="needs the tune extra")
-    data, asked, detect = planted_graph(), [], running._detect
-    monkeypatch.setattr(running, "_detect", lambda *arguments: asked.append(arguments[2].nodes) or detect(*arguments))
+    data, asked, predict = planted_graph(), [], Model.predict
+    monkeypatch.setattr(Model, "predict", lambda model, nodes: asked.append(nodes.nodes) or predict(model, nodes))
     results = road_graphs.benchmark(data, "knn", ood_classes=[0], epochs=5, select="ood-val", trials=3)
     _, val, test = NodeGraph.from_pyg("", data).split(0)
     assert [nodes.tolist() for nodes in asked] == [val.tolist()] * 4 + [test.tolist()]

@@ -47,7 +47,7 @@ def log():
 def test_moving_and_turning_the_world_changes_nothing(tmp_path, dropped):
     table = drives().drop(columns=dropped)
     here, there = trained(table, tmp_path / "a"), trained(elsewhere(table), tmp_path / "b")
-    assert ("x_m" in here.manifest.plan.feature_names) == (not dropped)
+    assert ("x_m" in here.manifest.experiment.task.feature_names) == (not dropped)
     np.testing.assert_allclose(here.predictions()[SCORES], there.predictions()[SCORES], atol=1e-3)
     same, moved = predicted(here, table, tmp_path / "c.csv"), predicted(here, elsewhere(table), tmp_path / "d.csv")
     np.testing.assert_allclose(same[SCORES], moved[SCORES], atol=1e-4)
@@ -93,6 +93,23 @@ def test_a_missing_value_is_no_evidence(run, log, tmp_path):
     )
     assert rows["flagged"][rows["label"] != "bike"].sum() <= complete["flagged"][rows["label"] != "bike"].sum()
     assert rows["flagged"][rows["label"] == "bike"].all()
+
+
+def test_a_tracks_first_box_is_not_flagged_for_a_speed_that_nobody_measured(tmp_path):
+    table = drives(10, frames=40)  # Everything moves, at about 10 m/s.
+    table["x_m"] += np.random.default_rng(0).normal(0, 0.03, len(table))
+    run = trained(table, tmp_path)
+    rows = predicted(run, table[table["label"] != "bike"], tmp_path / "a.csv")
+    assert rows.query("frame == 0")["flagged"].mean() < 0.1
+    stops = drives(1).assign(x_m=lambda rows: rows["x_m"] - (rows["frame"] - 5).clip(0))
+    assert predicted(run, stops, tmp_path / "b.csv").query("frame > 5")["flagged"].all()
+
+
+def test_predictions_may_lie_in_their_source_folder(run, log, tmp_path):
+    (folder := tmp_path / "logs").mkdir()
+    log.to_csv(folder / "drive.tracks.csv", index=False)
+    for _ in range(2):
+        assert road_graphs.predict(run, "table", folder, out=folder / "scores.csv", overwrite=True).rows == len(log)
 
 
 def test_a_class_without_sizes_is_still_learnt(tmp_path):

@@ -6,12 +6,16 @@ import pytest
 
 import road_graphs
 from road_graphs import LocalExecutor, RsgError
-from road_graphs.driving.features import Input
-from road_graphs.driving.fitting import Fitter
-from road_graphs.driving.subsets import Subset
+from road_graphs.storage.workspace import Workspace
+from road_graphs.tasks.driving.subsets import Subset
+from road_graphs.tasks.driving.task import DrivingTask
 from road_graphs.training.config import PAPER
-from road_graphs.workflows.planning import make_plan
+from road_graphs.workflows.planning import driving_experiments
 from tests.helpers import QUICK, table_graphs, track_table, weights
+
+
+def latest_nuscenes():
+    return driving_experiments("nuscenes", Workspace())[0].task.graphs
 
 
 def trained(table, path, **options):
@@ -50,7 +54,9 @@ def test_the_default_model_finds_novel_agents_by_every_score(tmp_path):
     assert set(rows["plausible"][rows["is_ood"]]) == {"car|person"}
     assert not rows.duplicated(["sequence", "frame", "track"]).any()
     assert len(rows) == 7 * 12
-    assert run.manifest.model.calibration.sequences == 7  # The val sequence, and the six training ones out of fold.
+    assert (
+        run.manifest.model.calibration.nodes == 7 * 6 * 12
+    )  # The val sequence, and the six training ones out of fold.
 
 
 @pytest.mark.parametrize(("setting", "focal_sets"), [("road", 74), ("nuscenes", 72)])
@@ -70,7 +76,7 @@ def test_the_documented_commands_work_as_typed(shared, rsg, workspace):
     assert all(text in done.out for text in ("Table 6", "Table 7", "synthetic road vs synthetic nuscenes"))
     (folder,) = workspace.glob("runs/*")
     run = road_graphs.load_run(folder)
-    plan, rows = run.manifest.plan, run.predictions()
+    plan, rows = run.manifest.experiment.task, run.predictions()
     assert plan.feature_names == [
         *(f"box_{n}_frac" for n in ("center_x", "center_y", "width", "height")),
         "is_scene",
@@ -92,9 +98,9 @@ def test_the_documented_commands_work_as_typed(shared, rsg, workspace):
     assert rsg("evaluate", folder.name).out == done.out
     assert json.loads((folder / "metrics.json").read_text())["synthetic"] is True
 
-    padded = road_graphs.train("cross", preset="paper", model="vanilla", epochs=1).manifest.plan
+    padded = road_graphs.train("cross", preset="paper", model="vanilla", epochs=1).manifest.experiment.task
     assert (len(padded.feature_names), padded.ood_graphs.options.view) == (37, "ego")
-    assert make_plan("nuscenes").graphs.options.window == 3  # Not the build that `cross` made for itself.
+    assert latest_nuscenes().options.window == 3  # Not the build that `cross` made for itself.
 
 
 def test_custom_matches_features_by_meaning_not_position(tmp_path):
@@ -104,7 +110,7 @@ def test_custom_matches_features_by_meaning_not_position(tmp_path):
         table[table.columns[::-1]].rename(columns={"length_m": "dim_x"}).assign(w=3.0), tmp_path / "b.csv"
     )
     run = road_graphs.train("custom", graphs=own, ood_graphs=other, config=QUICK)
-    assert run.manifest.plan.feature_names == ["length_m", "speed_mps", "is_scene", "is_agent"]
+    assert run.manifest.experiment.task.feature_names == ["length_m", "speed_mps", "is_scene", "is_agent"]
     assert run.metrics.values["auroc_ood_score"] == pytest.approx(0.5)  # The same agents, so the same scores.
     with pytest.raises(RsgError, match="--window 3"):
         road_graphs.train("custom", graphs=own, ood_graphs=table_graphs(table, tmp_path / "c.csv", window=2))
@@ -113,15 +119,12 @@ def test_custom_matches_features_by_meaning_not_position(tmp_path):
 def test_streaming_sees_each_node_once_in_a_new_order(tmp_path, monkeypatch):
     monkeypatch.setattr("road_graphs.storage.tracks.FRAMES_PER_PART", 12)
     graphs = table_graphs(track_table(8), tmp_path / "a.csv", executor=LocalExecutor(1))
-    names, train = graphs.manifest.feature_names, Subset.of_splits(graphs, "train")
+    train = Subset.of_splits(graphs, "train")
 
     def epoch(shards_in_memory, seed):
         config = PAPER.updated({"shards_in_memory": shards_in_memory, "class_weight_power": 1.0})
-        batches = list(
-            Fitter(graphs.manifest.class_names, [], graphs.manifest.features, config)
-            .batches(train, [Input(name) for name in names])
-            .epoch(np.random.default_rng(seed))
-        )
+        task = DrivingTask(train, None, [], graphs.manifest.features, config)
+        batches = list(task.batches(2).epoch(np.random.default_rng(seed)))
         for batch in batches:  # Bikes are three times rarer, so each weighs three times as much.
             assert batch.weights[batch.y == 0].mean() == pytest.approx(3 * batch.weights[batch.y == 1].mean())
             assert batch.weights.sum() == pytest.approx(1)
@@ -185,9 +188,9 @@ def test_an_empty_split_is_refused_and_undefined_metrics_say_so(tmp_path, rsg):
 def test_passing_over_the_latest_build_is_said(shared, tmp_path, caplog):
     source = shared.sources["nuscenes"]
     usual = road_graphs.build_graphs("nuscenes", source)
-    assert make_plan("nuscenes").graphs.fingerprint == usual.manifest.fingerprint
+    assert latest_nuscenes().fingerprint == usual.manifest.fingerprint
     assert "Passing over" not in caplog.text
     for options in ({"view": "camera"}, {"window": 2, "out": tmp_path / "elsewhere"}):
         latest = road_graphs.build_graphs("nuscenes", source, **options)
-        assert make_plan("nuscenes").graphs.fingerprint == usual.manifest.fingerprint
+        assert latest_nuscenes().fingerprint == usual.manifest.fingerprint
         assert f"name it: {latest.folder}" in caplog.text

@@ -1,14 +1,17 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics as sk
 
 from road_graphs import classification_metrics, detection_metrics
-from road_graphs.evaluation.gate import gate_metrics
-from road_graphs.evaluation.metrics import Ranking
-from road_graphs.evaluation.rendering import Table
-from road_graphs.evaluation.resampling import TrackResampler
-from road_graphs.evaluation.scored import Scored
+from road_graphs.experiments.results import Row
+from road_graphs.metrics.catalogue import in_table
+from road_graphs.metrics.curves import Ranking
+from road_graphs.metrics.predictions import Predictions
+from road_graphs.metrics.resampling import paired_differences, track_intervals
+from road_graphs.tables import Table
 
 
 def scikit_detection(truth, score, weights=None):
@@ -75,23 +78,53 @@ def test_the_gate_by_hand():
     rows = rows.assign(
         timestamp_s=rows["frame"] * 10, is_ood=rows["label"] == "bike", sequence="s", is_foreign=False, p_car=1.0
     )
-    assert list(gate_metrics(Scored(rows)).values()) == pytest.approx([3 / 6, 1 / 2, 4, 1, 1, 5 / 6, 7 / 6])
+    assert [metric.function(Predictions(rows)) for metric in in_table("gate")] == pytest.approx(
+        [3 / 6, 1 / 2, 4, 1, 1, 5 / 6, 7 / 6]
+    )
+
+
+def predictions_with(right, scores=0.0, boxes=50):
+    """A track for each of `right`, in 20 sequences. Every fifth is novel."""
+    track = np.repeat(np.arange(len(right)), boxes)
+    rows = {"is_foreign": False, "sequence": track // 5 % 20, "track": track, "label": "a", "is_ood": track % 5 == 4}
+    return Predictions(pd.DataFrame(rows | {"p_a": 1.0 * right[track], "p_b": 1.0 - right[track], "ood_score": scores}))
 
 
 def test_intervals_resample_tracks_not_boxes():
-    track = np.repeat(np.arange(100), 50)
-    value = track % 2
-    tracks = TrackResampler(track, track < 0)
-    ((low, high),) = tracks.intervals(lambda counts: {"mean": np.average(value, weights=counts[tracks.unit])}).values()
+    low, high = track_intervals(predictions_with(np.arange(125) % 2))["accuracy"]
     assert high - low == pytest.approx(2 * 1.96 * 0.5 / 100**0.5, rel=0.15)
+    assert "auroc_ood_score" not in track_intervals(predictions_with(np.arange(24) % 2))  # Four novel tracks.
+
+
+def test_an_interval_over_seeds_includes_their_spread():
+    def interval(*means):
+        seeds = [SimpleNamespace(values={"ece": m}, intervals={"ece": (m - 0.03, m + 0.03)}) for m in means]
+        return Row(seeds=seeds).interval("ece")
+
+    assert interval(0.5, 0.5, 0.5) == pytest.approx((0.47, 0.53))
+    assert interval(0.4, 0.5, 0.6)[1] == pytest.approx(0.5 + np.hypot(0.03, 4.303 * 0.1 / 3**0.5), abs=1e-4)
+
+
+def test_paired_differences_cancel_what_both_sides_share_and_resample_seeds():
+    right = np.repeat(np.random.default_rng(0).random(20) < 0.6, 5) & (np.arange(100) % 5 != 0)
+    ours, better = (
+        lambda own=own: predictions_with(own, boxes=2) for own in (right, right | (np.arange(100) % 5 == 0))
+    )
+    steady, unsteady = (found["accuracy"] for found in paired_differences([ours], [[better], [ours, better]]))
+    assert (steady.value, steady.low, steady.high) == pytest.approx((-0.25, -0.25, -0.25))
+    assert (unsteady.value, unsteady.low, unsteady.high) == pytest.approx((-0.125, -0.25, 0))
+    assert steady.resampled == "sequences"
 
 
 def test_names_stay_text_in_every_format():
     table = Table("t", ["name", "n"], [[r"=a|b_<i>&\x%[y](z)", "-"], ["two\nlines", "1"]])
-    assert r"| =a\|b\_\<i\>\&\\x%\[y\](z) | - |" in table.markdown()
-    assert r"=a\textbar{}b\_\textless{}i\textgreater{}\&\textbackslash{}x\%{[}y](z) & - \\" in table.latex()
+    assert r"| =a\|b\_\<i\>\&\\x%\[y\](z) | - |" in " ".join(table.markdown().split())
+    assert r"=a\textbar{}b\_\textless{}i\textgreater{}\&\textbackslash{}x\%{[}y](z) & - \\" in " ".join(
+        table.latex("t").split()
+    )
     assert table.csv().splitlines()[1].startswith("'=a")
     assert "two lines" in table.text()
+    assert "=a|b_&lt;i&gt;&amp;" in table.html()
 
 
 def test_labels_of_minus_one_and_one_are_refused():

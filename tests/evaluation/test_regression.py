@@ -9,15 +9,15 @@ import road_graphs
 from road_graphs import LocalExecutor, RsgError
 from road_graphs.belief import focal_sets
 from road_graphs.belief.discounting import Discount
-from road_graphs.driving.batching import WindowBank
-from road_graphs.evaluation.regression import update_expected
+from road_graphs.experiments.regression import update_expected
+from road_graphs.nn.graph import Graph
 from road_graphs.training.config import config_changes
 from road_graphs.workflows.recipe_files import read_recipe
 from tests.helpers import box, track_table, video, write_road
 
 ROOT = Path(__file__).parents[2]
 RECIPE = """
-seeds = 3
+seeds = 6
 [graphs.mine]
 dataset = "table"
 source = "tracks.csv"
@@ -51,7 +51,7 @@ def test_retraining_passes_and_writes_every_format(home, tmp_path, rsg):
     assert all((tmp_path / f"out/table{n}.{kind}").exists() for n in (3, 6, 7) for kind in ("csv", "md", "tex"))
     record = json.loads((tmp_path / "out/results.json").read_text())
     assert {"road-graphs", "commit", "torch"} <= record["provenance"].keys()
-    assert [seed["seed"] for seed in record["rows"][0]["seeds"]] == [0, 1, 2]
+    assert [seed["seed"] for seed in record["rows"][0]["seeds"]] == [*range(6)]
 
 
 def flip_the_score(patch):
@@ -65,9 +65,11 @@ def break_the_moebius_matrix(patch):
 
 
 def shuffle_the_labels(patch):
-    start = WindowBank.__init__
+    batch = Graph.batch
     patch.setattr(
-        WindowBank, "__init__", lambda bank, *given: start(bank, *given) or np.random.default_rng(0).shuffle(bank.y)
+        Graph,
+        "batch",
+        lambda graph, nodes, y, *rest: batch(graph, nodes, np.random.default_rng(0).permutation(y), *rest),
     )
 
 
@@ -122,3 +124,15 @@ def test_a_stand_in_is_used_only_while_the_real_data_is_missing(tmp_path, worksp
     assert " real " in rsg("run", recipe).out
     recipe.write_text("[graphs.r]\ndataset = 'road'\nwindw = 3")
     assert "windw" in rsg("run", recipe, status=1).err
+
+
+def test_a_cell_that_cannot_fail_is_counted_as_unchecked(home, tmp_path, rsg):
+    expected = json.loads((home / "expected.json").read_text())
+    (row,) = expected["rows"].values()
+    row["cells"] = {name: {"mean": 0.58, "deviation": 0.2, "tolerance": 0.69} for name in ("auroc_width", "ece", "nll")}
+    (tmp_path / "loose.json").write_text(json.dumps(expected))
+    printed = rsg(
+        "regress", home / "good", "--expected", tmp_path / "loose.json", "--junit", tmp_path / "junit.xml"
+    ).out
+    assert "2 cells checked, 0 failed; 2 unchecked" in printed  # The data's fingerprint, and the unbounded NLL.
+    assert len(list(ElementTree.parse(tmp_path / "junit.xml").iter("skipped"))) == 2

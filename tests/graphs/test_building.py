@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import h5py
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -129,3 +130,15 @@ def test_building_never_imports_torch(shared):
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "pyarrow" in modules
     assert "torch" not in modules
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_loaded_graphs_mark_the_boxes_that_a_run_scores(shared, nuscenes_run, causal):
+    from torch_geometric.loader import DataLoader
+
+    dataset = road_graphs.load_graphs(shared.graphs["nuscenes"], "test", causal=causal)
+    (batch,) = DataLoader(dataset, len(dataset))
+    columns = {"sequence": np.concatenate(batch.sequence), "frame": batch.frame, "track": np.concatenate(batch.track)}
+    boxes = pd.DataFrame(columns)[batch.scored.numpy()]
+    assert sorted(boxes.to_numpy().tolist()) == sorted(nuscenes_run.predictions()[list(columns)].to_numpy().tolist())
+    assert causal == all((one.frame[one.scored] == one.frame.max()).all() for one in dataset)

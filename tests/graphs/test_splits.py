@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import road_graphs
-from road_graphs.driving.subsets import Subset
 from road_graphs.graphs.options import SPLITS
 from road_graphs.graphs.splits import assign_splits
 from road_graphs.storage.tracks import SequenceInfo
+from road_graphs.tasks.driving.subsets import Subset
 from tests.helpers import QUICK, table_graphs, track_table
 
 

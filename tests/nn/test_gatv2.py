@@ -158,7 +158,7 @@ def test_bad_indices_are_refused_before_the_kernel_sees_them():
 
 def test_the_whole_pruned_network_matches_the_reference():
     torch.manual_seed(0)
-    network = Network(make_encoder(PAPER, 7), make_head(PAPER, 4, list(combinations(range(4), 2)))).eval()
+    network = Network(make_encoder(PAPER, 7), make_head(PAPER, PAPER.hidden, 4, list(combinations(range(4), 2)))).eval()
     reference = ReferenceRSGNN(7, 4, network.head.focal_sets.sets).load_network(network).eval()
     x, graph, outputs = torch.randn(60, 7), Adjacency.from_edge_index(awkward_edges(), 60), np.array([9, 55, 2, 31])
     nodes, adjacencies = Neighbourhoods(graph).around(outputs)

@@ -169,7 +169,7 @@ def test_detections_are_linked_by_position_and_tracking_ids_are_kept(tmp_path):
     assert tracks.manifest.content.counts["boxes_dropped_for_low_scores"] == 1
 
 
-def test_submissions_with_ids_by_class_a_negative_size_or_the_wrong_frame(tmp_path):
+def test_submissions_with_ids_by_class_a_negative_size_or_the_wrong_frame(tmp_path, caplog):
     tables = {name: rows for name, rows in tiny_tables().items() if name not in ("sample_annotation", "instance")}
     folder, path = write_tables(tmp_path / "lyft-test", tables), tmp_path / "tracks.json"
 
@@ -181,8 +181,9 @@ def test_submissions_with_ids_by_class_a_negative_size_or_the_wrong_frame(tmp_pa
     car, bus = ({"translation": [x, 200, 1], "tracking_name": name} for x, name in ((110, "car"), (140, "bus")))
     agents = read(car, bus, car | {"size": [-1, 5, 1], "tracking_id": 2})
     assert agents[["track", "speed_mps"]].to_numpy().tolist() == [["bus-1", 0], ["car-1", 0]] * 2
-    with pytest.raises(RsgError, match="far from the vehicle"):
-        read(car | {"translation": [900, 900, 1]})
+    assert "far from the vehicle" not in caplog.text
+    read(car | {"translation": [900, 900, 1]})
+    assert "far from the vehicle" in caplog.text
 
 
 def test_several_t4_folders_with_any_lidar_name_are_one_set(tmp_path):

@@ -11,7 +11,7 @@ from road_graphs.training.config import Config
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize("page", ["api.md", "own-data.md"])
+@pytest.mark.parametrize("page", ["api.md", "own-data.md", "extending.md"])
 def test_the_examples_run(page, rsg, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks, names = re.findall(r"```(python|bash)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL), {}
@@ -22,6 +22,17 @@ def test_the_examples_run(page, rsg, tmp_path, monkeypatch):
         else:
             for line in code.replace("\\\n", "").splitlines():
                 rsg(*shlex.split(line, comments=True)[1:])
+
+
+def test_the_worked_example_is_right():
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/method.md").read_text(), re.DOTALL)
+    exec(code, names := {})
+    before, after = names["beliefs"], names["doubted"]
+    assert before.masses[0].tolist() == pytest.approx([0.5, 0.1, 0.05, 0.3, 0.05])
+    assert after.masses[0].tolist() == pytest.approx([0.1, 0.02, 0.01, 0.06, 0.81])
+    for beliefs, expected in ((before, [0.5, 0.85, 0.667, 0.35]), (after, [0.1, 0.97, 0.4, 0.87])):
+        found = beliefs.lower[0, 0], beliefs.upper[0, 0], beliefs.pignistic[0, 0], beliefs.width[0]
+        assert list(map(float, found)) == pytest.approx(expected, abs=1e-3)
 
 
 def test_every_public_name_option_and_key_is_documented():

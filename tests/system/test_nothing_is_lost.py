@@ -149,7 +149,7 @@ def test_no_output_replaces_a_source_or_a_file_that_was_not_named(run, tmp_path,
 
 @pytest.mark.parametrize("kind", ["png", "pdf", "svg"])
 def test_a_figure_replaces_only_a_figure(run, tmp_path, rsg, kind):
-    command = ("inspect", run.manifest.plan.graphs.folder, "--plot", figure := tmp_path / f"figure.{kind}")
+    command = ("inspect", run.manifest.experiment.task.graphs.folder, "--plot", figure := tmp_path / f"figure.{kind}")
     for _ in range(2):
         rsg(*command)
     figure.write_text("mine")

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import road_graphs
-from road_graphs.evaluation.exports import Results
+from road_graphs.experiments.exports import Results
 from road_graphs.storage.tracks import Tracks, TracksManifest
 from tests.helpers import assert_same_graphs
 

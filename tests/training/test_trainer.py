@@ -5,8 +5,9 @@ import torch
 
 from road_graphs import RsgError
 from road_graphs.nn.batches import Batch
+from road_graphs.nn.heads import SoftmaxHead
 from road_graphs.training.config import PAPER, Config, config_changes, preset_config
-from road_graphs.training.node_tasks import OneBatch
+from road_graphs.training.task import OneBatch
 from road_graphs.training.trainer import Job, fit
 
 JOB = Job("test", 0, torch.device("cpu"))
@@ -38,14 +39,17 @@ def test_steps_are_those_of_torchs_adam_and_cosine_schedule(batches):
 
 
 def test_early_stopping_keeps_the_best_weights(batches):
-    model, losses, seen = Classifier(3, 2), iter([3, 1, 2, 2, 0]), []
+    model, right, seen = Classifier(3, 2), iter([5, 15, 10, 15, 20]), []
+    model.head, y = SoftmaxHead(1, 2), batches.batch.y
 
-    def validate():
+    def logits(_):
         seen.append(model.weight.clone())
-        return next(losses)
+        return torch.eye(2)[torch.where(torch.arange(20) < next(right), y, 1 - y)] / len(seen)
 
-    assert len(fit(model, batches, PAPER.updated({"patience": 2}), JOB, validate)) == 4
-    assert torch.equal(model.weight, seen[1])
+    model.logits = logits
+    history = fit(model, batches, PAPER.updated({"patience": 2}), JOB, [batches.batch])
+    assert [epoch.validation_accuracy for epoch in history] == [0.25, 0.75, 0.5, 0.75]
+    assert torch.equal(model.weight, seen[1])  # The fourth ties, with a greater loss.
 
 
 def test_divergence_and_a_damaged_checkpoint_are_errors(batches, tmp_path):
@@ -62,7 +66,7 @@ def test_divergence_and_a_damaged_checkpoint_are_errors(batches, tmp_path):
 def test_the_paper_preset_is_tables_4_and_5():
     expected = {"road": (1e-3, 20, 30, 1, 0, 0), "nuscenes": (5e-4, 60, 80, 3, 0.02, 1)}
     for dataset, row in expected.items():
-        vanilla, ours = (preset_config("paper", dataset, model) for model in ("vanilla", "rsgnn"))
+        vanilla, ours = (preset_config("paper", dataset, model, model == "rsgnn") for model in ("vanilla", "rsgnn"))
         epochs = vanilla.epochs_for(10**6), ours.epochs_for(1)
         assert (ours.learning_rate, *epochs, ours.warmup_epochs, ours.label_smoothing, ours.class_weight_power) == row
         assert (ours.heads, ours.head_size, ours.hidden, ours.dropout, ours.batch_size) == (4, 128, 128, 0.2, 16)

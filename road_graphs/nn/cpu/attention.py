@@ -4,6 +4,8 @@
 grouped by target. `bias`, `skip`, `edge_scale` and `masks` are empty when unused.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import prange
 
@@ -12,6 +14,20 @@ from road_graphs.jit import kernel
 
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
 MASK_OFFSETS = 8192
+
+
+class Attention(NamedTuple):
+    """What both passes read."""
+
+    left: Array
+    right: Array
+    att: Array
+    bounds: Array
+    sources: Array
+    edge_scale: Array
+    """The factors of attention dropout."""
+    negative_slope: float
+    relu: bool
 
 
 @kernel()
@@ -37,26 +53,13 @@ def _random_offset(counter: int, seed: int) -> np.uint64:
 
 
 @kernel(parallel=True)
-def attend(
-    left_rows: Array,
-    right_rows: Array,
-    att: Array,
-    bounds: Array,
-    sources: Array,
-    edge_scale: Array,
-    negative_slope: float,
-    relu: bool,
-    bias: Array,
-    skip: Array,
-    masks: Array,
-    seed: int,
-    threads: int,
-) -> tuple[Array, Array]:
+def attend(given: Attention, bias: Array, skip: Array, masks: Array, seed: int, threads: int) -> tuple[Array, Array]:
     """Scores, softmax, weighted sum, bias, skip, ReLU and dropout. Returns the output and the attention weights.
 
     Each head of each node takes its dropout factors from a random place in `masks`, which is far quicker
     than drawing a number for each channel.
     """
+    left_rows, right_rows, att, bounds, sources, edge_scale, negative_slope, relu = given
     heads, channels = att.shape
     out_rows, weights = np.empty_like(right_rows), np.empty((len(sources), heads), np.float32)
     left, right, out = _by_head(left_rows, att), _by_head(right_rows, att), _by_head(out_rows, att)
@@ -102,20 +105,10 @@ def attend(
 
 @kernel(parallel=True)
 def attend_backward(
-    left_rows: Array,
-    right_rows: Array,
-    att: Array,
-    bounds: Array,
-    sources: Array,
-    edge_scale: Array,
-    negative_slope: float,
-    relu: bool,
+    given: Attention,
+    by_source: tuple[Array, Array, Array],
+    forward: tuple[Array, Array],
     dropout: float,
-    out: Array,
-    weights: Array,
-    source_bounds: Array,
-    edges_by_source: Array,
-    targets_by_source: Array,
     grad_out: Array,
     grad_att: Array,
     grad_bias: Array,
@@ -125,6 +118,9 @@ def attend_backward(
 
     One pass goes over each target's edges and one over each source's, so that no two threads write one row.
     """
+    left_rows, right_rows, att, bounds, sources, edge_scale, negative_slope, relu = given
+    source_bounds, edges_by_source, targets_by_source = by_source
+    out, weights = forward
     heads, channels = att.shape
     grad_left_rows, grad_right_rows = np.empty_like(left_rows), np.empty_like(right_rows)
     left, right, grad_sum = _by_head(left_rows, att), _by_head(right_rows, att), _by_head(grad_out, att)

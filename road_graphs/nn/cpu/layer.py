@@ -9,7 +9,7 @@ import torch
 
 from road_graphs.arrays import Array
 from road_graphs.nn.adjacency import Adjacency
-from road_graphs.nn.cpu.attention import MASK_OFFSETS, attend, attend_backward
+from road_graphs.nn.cpu.attention import MASK_OFFSETS, Attention, attend, attend_backward
 from road_graphs.nn.cpu.linear import NO_BIAS, NO_ROWS, Linear, linear, linear_backward
 from road_graphs.nn.sparse import SparseFeatures
 
@@ -65,8 +65,8 @@ def layer_forward(x: tuple[Rows, Rows], edges: Adjacency, layer: Layer, options:
         scale = torch.nn.functional.dropout(ones, options.attention_dropout).numpy()
     masks = _dropout_masks(options.dropout, layer.att.shape[1])
     seed = int(torch.randint(2**31, ())) if options.dropout else 0
-    shared = (left, right, layer.att, edges.bounds, edges.sources, scale, options.slope, options.relu)
-    out, weights = attend(*shared, layer.bias, skip, masks, seed, threads)
+    given = Attention(left, right, layer.att, edges.bounds, edges.sources, scale, options.slope, options.relu)
+    out, weights = attend(given, layer.bias, skip, masks, seed, threads)
     return Trace(out, weights, scale, left, right)
 
 
@@ -82,10 +82,11 @@ def layer_backward(
     grad_x: tuple[Array, Array],
 ) -> None:
     """Fill `grads` and `grad_x[0]`, then add to `grad_x[1]`; either of those may be empty. Overwrites `grad_out`."""
-    shared = (trace.left, trace.right, layer.att, edges.bounds, edges.sources, trace.edge_scale, options.slope)
-    forward = (options.relu, options.dropout, trace.out, trace.weights)
+    given = Attention(
+        trace.left, trace.right, layer.att, edges.bounds, edges.sources, trace.edge_scale, options.slope, options.relu
+    )
     grad_left, grad_right = attend_backward(
-        *shared, *forward, *edges.by_source, grad_out, grads.att, grads.bias, threads
+        given, edges.by_source, (trace.out, trace.weights), options.dropout, grad_out, grads.att, grads.bias, threads
     )
     linear_backward(x[0], grad_left, layer.left, grads.left, grad_x[0], False, threads)
     linear_backward(x[1], grad_right, layer.right, grads.right, grad_x[1], True, threads)

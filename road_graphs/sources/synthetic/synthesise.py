@@ -6,6 +6,7 @@ from pathlib import Path
 from road_graphs.errors import RsgError, choose
 from road_graphs.executors import LocalExecutor
 from road_graphs.limits import MAX_SYNTHETIC_SCALE
+from road_graphs.sources.files import SYNTHETIC_NOTE
 from road_graphs.sources.synthetic.nuscenes import write_nuscenes
 from road_graphs.sources.synthetic.road import write_road
 from road_graphs.sources.synthetic.road_layouts import road_layout, road_waymo_layout
@@ -21,7 +22,7 @@ _LAYOUTS = {"road": road_layout, "road-waymo": road_waymo_layout}
 
 class SyntheticManifest(Manifest, kw_only=True):
     KIND = "synthetic data"
-    FILE = "synthetic.json"
+    FILE = SYNTHETIC_NOTE
     MADE_BY = "`rsg synth`"
 
     dataset: str
@@ -30,7 +31,14 @@ class SyntheticManifest(Manifest, kw_only=True):
 
 
 def synthesise(dataset: str, out: PathLike, *, scale: float = 1.0, seed: int = 0) -> Path:
-    """Write synthetic files in the dataset's own format. Scale 1 is the real dataset's size."""
+    """Write synthetic files in the dataset's own format.
+
+    Args:
+        dataset: road, road-waymo or nuscenes.
+        out: The folder to write.
+        scale: 1 is the real dataset's size; at most 10.
+        seed: The same seed gives the same files.
+    """
     dataset, folder, scale = choose("dataset", dataset, [*_LAYOUTS, "nuscenes"]), Path(out), float(scale)
     if not 0 < scale <= MAX_SYNTHETIC_SCALE:
         raise RsgError(f"--scale must be above 0 and at most {MAX_SYNTHETIC_SCALE}, not {scale:g}.")

@@ -26,6 +26,7 @@ from road_graphs.sources.table.spellings import plain_name
 from road_graphs.sources.table.timeline import Timeline, timeline_of
 from road_graphs.storage.columns import codes_and_names, codes_in, named, with_columns
 from road_graphs.storage.features import PLACEMENT_ROLES, Feature
+from road_graphs.storage.prediction_files import is_prediction_output
 from road_graphs.storage.publishing import scratch_folder
 from road_graphs.storage.tracks import Conventions, Description, IngestOptions, divide_into_parts
 
@@ -38,7 +39,11 @@ class TableSource:
     options = ("columns", "features", "roles", "fps", "image_size")
 
     def files(self, path: Path) -> Found:
-        return Found({"": path}) if path.is_file() else files_under(path, is_table)
+        return (
+            Found({"": path})
+            if path.is_file()
+            else files_under(path, lambda file: is_table(file) and not is_prediction_output(file))
+        )
 
     detection_files = files
 

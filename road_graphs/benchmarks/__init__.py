@@ -1,1 +1,0 @@
-"""The node-classification benchmarks: datasets, protocol and methods."""

@@ -1,1 +1,0 @@
-"""Novelty scores. Higher always means more novel."""

@@ -1,1 +1,0 @@
-"""The model for driving graphs: features, fitting, calibration, scoring and stored runs."""

@@ -1,0 +1,1 @@
+"""Evidence of novelty, ours and the baselines'."""

@@ -1,0 +1,61 @@
+"""What every kind of evidence takes and gives."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, TypeAlias
+
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from road_graphs.arrays import Array
+from road_graphs.nn.encoder import Encoder, OwnEncoder
+from road_graphs.nn.network import Network
+from road_graphs.nn.node_sets import NodeSet
+from road_graphs.training.networks import Training
+
+Ranges: TypeAlias = Mapping[str, tuple[float, float]]
+
+
+class Scores(NamedTuple):
+    """For evidence that has more to say than one number a node."""
+
+    total: Array
+    parts: Mapping[str, Array] = {}
+    probabilities: Tensor | None = None
+    """In place of the network's own."""
+
+
+class Evidence:
+    """A reason to think a node novel. A model sums its evidence, and calibrates the sum on known nodes.
+
+    Subclass it and write `score`, and `fit` if there is anything to learn. Attributes are saved with the run, if they
+    are arrays, tensors, numbers or text, or lists and dicts of these. Otherwise write `state` and `load_state` too.
+    """
+
+    search: ClassVar[Ranges] = {}
+    """Ranges of the attributes that `--select ood-val` tunes. Whole-number ranges give whole numbers."""
+    is_log_probability: ClassVar[bool] = False
+    """If so, its scale is the same whichever network it was fitted beside."""
+    fits_on_inputs_alone: ClassVar[bool] = False
+    """If so, `fit` may be given only `x`, `y` and `track`, which saves building their windows."""
+
+    @property
+    def name(self) -> str:
+        return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(self).__name__).lower()
+
+    def fit(self, known: NodeSet, training: Training) -> None:
+        """Learn from training nodes of known classes. `training` can train further networks."""
+
+    def score(self, nodes: NodeSet) -> ArrayLike | Scores:
+        """A finite number for each node, higher for a stranger one."""
+        raise NotImplementedError
+
+    def state(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    def load_state(self, state: Mapping[str, Any]) -> None:
+        vars(self).update(state)
+
+    def own_network(self, encoder: Encoder | OwnEncoder, classes: int) -> Network | None:
+        """An untrained network to use in place of the model's, for evidence that needs another head."""
+        return None

@@ -1,0 +1,134 @@
+"""Credal GNNs (Tolloso and Bacciu, 2025): a head that gives an interval for each class's probability."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from road_graphs.belief.intervals import entropy_bounds
+from road_graphs.belief.masses import MassFunctions
+from road_graphs.evidence.base import Evidence, Ranges, Scores
+from road_graphs.evidence.baselines.ensembles import decomposed
+from road_graphs.nn.batches import Batch
+from road_graphs.nn.encoder import Encoder, OwnEncoder
+from road_graphs.nn.heads import Head
+from road_graphs.nn.inference import Inference
+from road_graphs.nn.network import Network
+from road_graphs.nn.node_sets import NodeSet
+from road_graphs.nn.sparse import dense
+from road_graphs.training.networks import Training
+
+_NODES_PER_CHUNK = 16_384
+
+
+def log_interval_softmax(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """Log lower and upper probabilities, from midpoints followed by half-widths."""
+    middle, half_width = logits.chunk(2, dim=1)
+    itself = torch.eye(middle.shape[1], dtype=torch.bool, device=middle.device)
+    others = middle[:, None].masked_fill(itself, -math.inf).logsumexp(dim=2)
+    return nn.functional.logsigmoid(middle - half_width - others), nn.functional.logsigmoid(
+        middle + half_width - others
+    )
+
+
+class IntervalHead(Head):
+    def __init__(self, features: int, classes: int, delta: float) -> None:
+        super().__init__()
+        self.linear = nn.Linear(features, 2 * classes)
+        self.delta = delta
+
+    def forward(self, z: Tensor) -> Tensor:
+        middle, raw_width = self.linear(z).chunk(2, dim=1)
+        return torch.cat([middle, nn.functional.softplus(raw_width)], dim=1)
+
+    def mass_functions(self, logits: Tensor) -> MassFunctions:
+        return MassFunctions.from_probabilities(logits.chunk(2, dim=1)[0].double().softmax(dim=1))
+
+    def loss(self, logits: Tensor, y: Tensor, weights: Tensor | None = None) -> Tensor:
+        """Optimistic on every node, and pessimistic on the hardest share `delta` of them."""
+        lower, upper = (-bound.gather(1, y[:, None])[:, 0] for bound in log_interval_softmax(logits))
+        hardest = lower.topk(math.ceil(self.delta * len(y)))
+        if weights is None:
+            return upper.mean() + hardest.values.mean()
+        return upper @ weights + hardest.values @ weights[hardest.indices] / self.delta
+
+
+class _JointNetwork(Network):
+    def read_out(self, layers: list[Tensor]) -> Tensor:
+        return super().read_out([torch.cat([layer[: len(layers[-1])] for layer in layers], dim=1)])
+
+
+class _OnFrozenNetwork(nn.Module):
+    def __init__(self, head: IntervalHead, frozen: Inference) -> None:
+        super().__init__()
+        self.head, self._frozen = head, frozen
+        self._joint = lru_cache(maxsize=2)(self._joint_of)  # A small graph has one batch to train and one to validate.
+
+    def logits(self, batch: Batch) -> Tensor:
+        return self.head.forward(self._joint(batch))
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.head.loss(self.logits(batch), batch.y, batch.weights)
+
+    def _joint_of(self, batch: Batch) -> Tensor:
+        (outputs,), x = self._frozen.of_batches([batch]), dense(batch.x)
+        return torch.cat([x[: len(batch.y)], *(values.to(x.device) for values in outputs)], dim=1)
+
+
+def interval_scores(logits: Tensor) -> Scores:
+    bounds = [log_interval_softmax(chunk.double()) for chunk in logits.split(_NODES_PER_CHUNK)]
+    lower, upper = (torch.cat(side).exp() for side in zip(*bounds, strict=True))
+    least, greatest = entropy_bounds(lower, upper)
+    return decomposed(greatest, least, logits.chunk(2, dim=1)[0].double().softmax(dim=1))
+
+
+@dataclass
+class Credal(Evidence):
+    """On the last layer, trained end to end."""
+
+    delta: float = 0.75
+    search: ClassVar[Ranges] = {"delta": (0.5, 1.0)}
+
+    def own_network(self, encoder: Encoder | OwnEncoder, classes: int) -> Network | None:
+        return Network(encoder, IntervalHead(encoder.widths[-1], classes, self.delta))
+
+    def score(self, nodes: NodeSet) -> Scores:
+        return interval_scores(nodes.logits)
+
+
+class JointCredal(Credal):
+    """On all layers."""
+
+    def own_network(self, encoder: Encoder | OwnEncoder, classes: int) -> Network:
+        return _JointNetwork(encoder, IntervalHead(sum(encoder.widths), classes, self.delta))
+
+
+@dataclass
+class CredalFrozen(Evidence):
+    """On the inputs, layers and logits of the trained softmax network."""
+
+    delta: float = 0.75
+    search: ClassVar[Ranges] = Credal.search
+
+    def fit(self, known: NodeSet, training: Training) -> None:
+        job, task, encoder = training.job.part("frozen credal head"), training.task, known.network.encoder
+        classes = len(task.class_names)
+        with job.seeded():
+            head = IntervalHead(task.features + sum(encoder.widths) + classes, classes, self.delta)
+        training.fit(_OnFrozenNetwork(head, Inference(known.network)), encoder.hops, job)
+        self.weights = head.cpu().state_dict()
+
+    @torch.no_grad()
+    def score(self, nodes: NodeSet) -> Scores:
+        outputs, features = self.weights["linear.weight"].shape
+        with torch.device("meta"):
+            head = IntervalHead(features, outputs // 2, self.delta)
+        head.load_state_dict(self.weights, assign=True)
+        logits = []
+        for rows in torch.arange(len(nodes)).split(_NODES_PER_CHUNK):
+            x = dense(nodes.graph.inputs(nodes.nodes[rows.numpy()]))
+            logits.append(head(torch.cat([x, *(values[rows] for values in (*nodes.layers, nodes.logits))], dim=1)))
+        return interval_scores(torch.cat(logits))

@@ -1,0 +1,63 @@
+"""Every model by name: a head and its evidence. Importing this needs no torch."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple
+
+from road_graphs.errors import RsgError, choose
+
+if TYPE_CHECKING:
+    from road_graphs.evidence.base import Evidence
+
+_TRAINING = {"learning_rate": (1e-3, 3e-2), "weight_decay": (1e-6, 1e-2), "dropout": (0.0, 0.7)}
+
+
+class Method(NamedTuple):
+    evidence: Sequence[str] | None = ()
+    """Classes, by their paths in this package. None if it needs one large graph."""
+    belief: bool = False
+    on_one_graph: Sequence[str] | None = None
+    """Its evidence there, if that differs."""
+    search: Mapping[str, tuple[float, float]] = {}
+    """Ranges of the configuration keys that `--select ood-val` tunes, beside the evidence's own."""
+
+
+BASELINES = {
+    "energy": Method(["baselines.energy.Energy"]),
+    "knn": Method(["baselines.knn.Knn"]),
+    "odin": Method(["baselines.odin.Odin"]),
+    "mahalanobis": Method(["baselines.mahalanobis.Mahalanobis"]),
+    "gnnsafe": Method(["baselines.energy.GnnSafe"]),
+    "jlde": Method(["baselines.knn.Jlde"]),
+    "gebm": Method(["baselines.gebm.Gebm"]),
+    "cagcn": Method(["baselines.cagcn.Cagcn"]),
+    "credal-frozen": Method(["baselines.credal.CredalFrozen"]),
+    "ensemble": Method(["baselines.ensembles.Ensemble"]),
+    "credal-ensemble": Method(["baselines.ensembles.CredalEnsemble"]),
+    "credal-final": Method(["baselines.credal.Credal"], search=_TRAINING),
+    "credal-lj": Method(["baselines.credal.JointCredal"], search=_TRAINING),
+}
+METHODS = {
+    "vanilla": Method(search=_TRAINING),
+    **BASELINES,
+    "rsgnn-paper": Method(belief=True, search={"alpha": (1e-4, 1.0), "beta": (1e-4, 1.0)} | _TRAINING),
+    "rsgnn": Method(["surprise.Surprise", "ambiguity.Ambiguity"], True, ["graph_novelty.GraphNovelty"]),
+    "rsgnn-pool": Method(None, True, ["unlabelled_pool.UnlabelledPool"]),
+}
+
+
+def make_evidence(path: str) -> "Evidence":
+    """Only what a method names, so that a stored run cannot name other code."""
+    registered = [one for m in METHODS.values() for one in (*(m.evidence or ()), *(m.on_one_graph or ()))]
+    module, _, name = choose("evidence", path, set(registered)).rpartition(".")
+    evidence: Evidence = getattr(import_module(f"{__package__}.{module}"), name)()
+    return evidence
+
+
+def method_names(wanted: str | Iterable[str], among: Iterable[str] = METHODS) -> list[str]:
+    """In the order of `among`, which puts methods that share a network together."""
+    names, asked = list(among), wanted.split(",") if isinstance(wanted, str) else wanted
+    chosen = {choose("model", name.replace("_", "-"), [*names, "all"]) for name in asked if name.strip()}
+    if not chosen:
+        raise RsgError("No model is named. Name one, or all.")
+    return [name for name in names if name in chosen or "all" in chosen]

@@ -1,0 +1,1 @@
+"""One spec, one runner and one row of results; and their tables."""

@@ -1,0 +1,67 @@
+"""A predictions table, in the arrays that metrics and figures need."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from road_graphs.arrays import Array
+from road_graphs.metrics.curves import Classification, Ranking
+from road_graphs.storage.prediction_files import EVIDENCE_PREFIX
+
+
+class Predictions:
+    def __init__(self, predictions: pd.DataFrame, class_aliases: Sequence[Mapping[str, str]] = ()) -> None:
+        """`class_aliases` are those of the dataset and of any other one."""
+        self.rows, self.class_aliases = predictions, class_aliases
+        self.class_names = [name.removeprefix("p_") for name in predictions if name.startswith("p_")]
+        self.probabilities: Array = predictions[[f"p_{name}" for name in self.class_names]].to_numpy()
+        self.is_ood: Array = predictions["is_ood"].to_numpy()
+        self.is_known = ~self.is_ood
+        self.has_tracks = "track" in predictions
+        """Driving data has, with the gate's verdicts. A benchmark has neither."""
+        self.known_y: Array = pd.Index(self.class_names).get_indexer(predictions["label"][self.is_known])
+
+    @cached_property
+    def scores(self) -> dict[str, Array]:
+        """Everything by which novel nodes can be ranked."""
+        columns = {name: name for name in ("ood_score", "entropy", "width", "ignorance", "msp")}
+        columns |= {name.removeprefix(EVIDENCE_PREFIX): name for name in self.rows if name.startswith(EVIDENCE_PREFIX)}
+        columns["size_only"] = "size_only_score"
+        found = {name: self.rows[column].to_numpy() for name, column in columns.items() if column in self.rows}
+        return found | {"msp": 1 - self.probabilities.max(axis=1)} if self.has_tracks else found
+
+    @cached_property
+    def rankings(self) -> dict[str, Ranking]:
+        return {name: Ranking(score, self.is_ood) for name, score in self.scores.items()}
+
+    @cached_property
+    def detection(self) -> dict[str, dict[str, float | None]]:
+        return {name: ranking.curve().metrics() for name, ranking in self.rankings.items()}
+
+    @cached_property
+    def classified(self) -> dict[str, float | None]:
+        return self.classification.metrics()
+
+    @cached_property
+    def flagged(self) -> Array:
+        return np.asarray(self.rows["flagged"])
+
+    @cached_property
+    def classification(self) -> Classification:
+        return Classification(self.probabilities[self.is_known], self.known_y)
+
+    @cached_property
+    def sequence(self) -> Array:
+        return self.group("is_foreign", "sequence")
+
+    @cached_property
+    def track(self) -> Array:
+        return self.group("is_foreign", "sequence", "track")
+
+    def group(self, *columns: str) -> Array:
+        return np.asarray(self.rows.groupby(list(columns)).ngroup())
+
+    def tracks_in(self, rows: Array) -> int:
+        return len(np.unique(self.track[rows]))

@@ -1,0 +1,1 @@
+"""The one model: a network, its evidence of novelty, and their calibration."""

@@ -1,0 +1,95 @@
+"""Temperature, discount and gate, from known-class nodes that their model was not fitted on."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+from torch import Tensor
+
+from road_graphs.arrays import Array
+from road_graphs.belief.discounting import Discount
+from road_graphs.evidence.base import Scores
+from road_graphs.model.model import Model, Verdicts
+from road_graphs.model.record import Calibration
+from road_graphs.nn.node_sets import NodeSet
+from road_graphs.training.config import Config
+
+_NODES_FOR_TEMPERATURE = 30_000
+_WIDEST_TEMPERATURE = 4
+# A near-perfect classifier's threshold is almost 1, which would give even a novel agent a single class.
+_ALWAYS_PLAUSIBLE = 0.5
+
+
+class Unseen(NamedTuple):
+    """What a model made of some nodes that it was not fitted on."""
+
+    model: Model
+    logits: Tensor
+    scores: Scores | None
+    y: Array
+
+    @classmethod
+    def of(cls, model: Model, nodes: NodeSet) -> "Unseen":
+        hidden = NodeSet(nodes.graph, nodes.nodes, inference=model.inference)
+        return cls(model, hidden.logits, model.weigh(hidden), nodes.y)
+
+    def verdicts(self, calibration: Calibration) -> Verdicts:
+        return self.model.verdicts(self.logits, self.scores, calibration)
+
+    def of_true_class(self, by_class: Tensor) -> Array:
+        return np.asarray(by_class.numpy()[np.arange(len(self.y)), self.y])
+
+    def every(self, step: int) -> "Unseen":
+        scores = self.scores
+        if scores:
+            probabilities = None if scores.probabilities is None else scores.probabilities[::step]
+            scores = Scores(scores.total[::step], probabilities=probabilities)
+        return Unseen(self.model, self.logits[::step], scores, self.y[::step])
+
+    def on_the_scale_of(self, theirs: "Unseen", ours: "Unseen") -> "Unseen":
+        """`theirs` and `ours` are another model's and this one's scores for the same nodes."""
+        if not (self.scores and theirs.scores and ours.scores) or not (spread := ours.scores.total.std()):
+            return self
+        standard = (self.scores.total - ours.scores.total.mean()) / spread
+        total = theirs.scores.total.mean() + theirs.scores.total.std() * standard
+        return self._replace(scores=self.scores._replace(total=total))
+
+
+def calibrate(samples: Sequence[Unseen], config: Config) -> Calibration:
+    calibration = Calibration(nodes=sum(len(sample.y) for sample in samples))
+    if totals := [sample.scores.total for sample in samples if sample.scores]:
+        calibration = replace(calibration, discount=Discount.fit(np.concatenate(totals)))
+    if config.temperature:
+        calibration = replace(calibration, temperature=_best_temperature(samples, calibration))
+    scores, plausibilities = [], []
+    for sample in samples:
+        verdicts = sample.verdicts(calibration)
+        scores.append(verdicts.ood_score)
+        plausibilities.append(sample.of_true_class(verdicts.beliefs.upper))
+    least_plausible = conformal_threshold(-np.concatenate(plausibilities), 1 - config.coverage)
+    return replace(
+        calibration,
+        flag_above=conformal_threshold(np.concatenate(scores), config.false_alarm_rate),
+        plausible_from=min(-(least_plausible or 0.0), _ALWAYS_PLAUSIBLE),
+    )
+
+
+def conformal_threshold(scores: Array, rate: float) -> float | None:
+    """The value that an exchangeable new score exceeds with probability at most `rate`; None if they are too few."""
+    rank = math.ceil((len(scores) + 1) * (1 - rate) - 1e-9)
+    return float(np.partition(scores, rank - 1)[rank - 1]) if 0 < rank <= len(scores) else None
+
+
+def _best_temperature(samples: Sequence[Unseen], calibration: Calibration) -> float:
+    """By the negative log-likelihood (Guo et al., 2017)."""
+    from scipy.optimize import minimize_scalar
+
+    thinned = [sample.every(calibration.nodes // _NODES_FOR_TEMPERATURE + 1) for sample in samples]
+
+    def loss(exponent: float) -> float:
+        trial = replace(calibration, temperature=_WIDEST_TEMPERATURE**exponent)
+        return -sum(np.log(one.of_true_class(one.verdicts(trial).beliefs.pignistic) + 1e-12).sum() for one in thinned)
+
+    return float(_WIDEST_TEMPERATURE ** minimize_scalar(loss, bounds=(-1, 1), options={"xatol": 0.01}).x)

@@ -1,0 +1,111 @@
+"""A fitted model, from nodes to verdicts. Training, benchmarks, prediction and live scoring all use it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from road_graphs.arrays import Array
+from road_graphs.belief.masses import MassFunctions
+from road_graphs.errors import RsgError
+from road_graphs.evidence.base import Evidence, Scores
+from road_graphs.model.inputs import InputScaler
+from road_graphs.model.record import Calibration, ModelRecord
+from road_graphs.nn.heads import BeliefHead
+from road_graphs.nn.inference import Inference
+from road_graphs.nn.node_sets import NodeSet
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """A row for each node."""
+
+    beliefs: MassFunctions
+    ood_score: Array
+    """The evidence, as log-odds once calibrated; or without evidence, the entropy."""
+    parts: Mapping[str, Array]
+    """Each term's share, where there are several."""
+    calibration: Calibration
+
+    @property
+    def flagged(self) -> Array:
+        threshold = self.calibration.flag_above
+        return self.ood_score > (np.inf if threshold is None else threshold)
+
+    @property
+    def plausible(self) -> Array:
+        """Nodes by classes. The predicted class is always among the plausible ones."""
+        plausible: Array = self.beliefs.upper.numpy() >= self.calibration.plausible_from
+        plausible[np.arange(len(plausible)), self.beliefs.predicted.numpy()] = True
+        return plausible
+
+
+@dataclass(frozen=True)
+class Model:
+    record: ModelRecord
+    inference: Inference
+    evidence: Sequence[Evidence] = ()
+
+    @property
+    def has_beliefs(self) -> bool:
+        return isinstance(self.inference.network.head, BeliefHead)
+
+    @property
+    def discounts(self) -> bool:
+        """Whether evidence of novelty becomes ignorance."""
+        return self.has_beliefs and bool(self.evidence)
+
+    @cached_property
+    def scaler(self) -> InputScaler:
+        return InputScaler(self.record.inputs)
+
+    def predict(self, nodes: NodeSet, guarded: bool = True) -> Verdicts:
+        """If `guarded`, inputs unlike all training data get no confident class. A network can be sure of anything."""
+        nodes, least_doubt = nodes.seen_by(self.inference), None
+        if guarded and self.record.inputs:
+            is_unfamiliar = self.scaler.outside(nodes.x).any(axis=1) | self.scaler.is_blank(nodes.x)
+            least_doubt = is_unfamiliar * self.record.doubt_out_of_range
+        return self.verdicts(nodes.logits, self.weigh(nodes), self.record.calibration, least_doubt)
+
+    def weigh(self, nodes: NodeSet) -> Scores | None:
+        """The sum of the evidence."""
+        if not self.evidence:
+            return None
+        terms = [_scores(one, nodes) for one in self.evidence]
+        parts = {one.name: term.total for one, term in zip(self.evidence, terms, strict=True) if len(terms) > 1}
+        parts |= {name: values for term in terms for name, values in term.parts.items()}
+        probabilities = next((term.probabilities for term in terms if term.probabilities is not None), None)
+        return Scores(sum((term.total for term in terms[1:]), terms[0].total), parts, probabilities)
+
+    @torch.inference_mode()
+    def verdicts(
+        self, logits: Tensor, scores: Scores | None, calibration: Calibration, least_doubt: Array | None = None
+    ) -> Verdicts:
+        temperature, discount, doubt = calibration.temperature, calibration.discount, least_doubt
+        if scores and scores.probabilities is not None:
+            beliefs = MassFunctions.from_probabilities((scores.probabilities.log() / temperature).softmax(dim=1))
+        else:
+            beliefs = self.inference.network.head.mass_functions(logits if temperature == 1 else logits / temperature)
+        if scores and discount and self.has_beliefs:
+            doubt = np.maximum(discount.doubt(scores.total), 0 if doubt is None else doubt)
+        beliefs = beliefs.discounted(doubt) if doubt is not None and doubt.any() else beliefs
+        if scores is None:
+            return Verdicts(beliefs, beliefs.entropy.numpy(), {}, calibration)
+        return Verdicts(
+            beliefs, discount.log_odds(scores.total) if discount else scores.total, scores.parts, calibration
+        )
+
+
+def _scores(evidence: Evidence, nodes: NodeSet) -> Scores:
+    found = evidence.score(nodes) if len(nodes) else np.empty(0)
+    if not isinstance(found, Scores):
+        found = Scores(np.asarray(found.detach().cpu() if isinstance(found, Tensor) else found, np.float64))
+    if found.total.shape != (len(nodes),) or not np.isfinite(found.total).all():
+        raise RsgError(
+            f"The evidence {evidence.name} must give one finite number for each of the {len(nodes)} nodes. "
+            "Inputs that are missing are NaN."
+        )
+    return found

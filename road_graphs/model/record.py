@@ -1,0 +1,44 @@
+"""What a model learns besides its arrays. Needs no torch."""
+
+from typing import Any
+
+import msgspec
+
+from road_graphs.belief.discounting import Discount
+from road_graphs.evidence.density import ClassDensity
+from road_graphs.model.inputs import Input
+
+
+class Calibration(msgspec.Struct, frozen=True, kw_only=True):
+    temperature: float = 1.0
+    discount: Discount | None = None
+    flag_above: float | None = None
+    """An `ood_score` above this is flagged. None flags nothing."""
+    plausible_from: float = 0.0
+    """A class is plausible if its upper probability reaches this."""
+    nodes: int = 0
+
+
+class StoredEvidence(msgspec.Struct, frozen=True):
+    path: str | None
+    """In the registry; None for a user's own."""
+    state: dict[str, Any]
+
+
+class ModelRecord(msgspec.Struct, frozen=True, kw_only=True):
+    class_names: list[str]
+    """The head's classes, in order."""
+    inputs: list[Input] = []
+    """Empty if the inputs are used as they come."""
+    focal_sets: list[tuple[int, ...]] = []
+    """Empty for any but a belief head."""
+    evidence: list[StoredEvidence] = []
+    size_only_density: ClassDensity | None = None
+    """The trivial baseline."""
+    calibration: Calibration = Calibration()
+    fitted_sequences: list[str] = []
+    """Every sequence that training or calibration saw."""
+    untrained_classes: list[str] = []
+    """Not held out, but without a training agent, and so novel too."""
+    doubt_out_of_range: float = 0.99
+    """The least ignorance for an agent with an input far from all that training saw."""

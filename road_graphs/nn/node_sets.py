@@ -1,0 +1,73 @@
+"""Some nodes of a graph, and what a network makes of them."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from torch import Tensor
+
+from road_graphs.arrays import Array
+from road_graphs.nn.graph import Graph
+from road_graphs.nn.inference import Inference
+from road_graphs.nn.network import Network
+from road_graphs.nn.sparse import dense
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NodeSet:
+    """Every array has a row for each node, is on the CPU, and is computed when first asked for."""
+
+    graph: Graph
+    nodes: Array
+    y: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    """Known classes' numbers. Empty when the nodes are being scored."""
+    track: Array | None = None
+    """In fitting, equal for the boxes of one agent."""
+    inference: Inference | None = None
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def seen_by(self, inference: Inference) -> "NodeSet":
+        return replace(self, inference=inference)
+
+    def thinned(self, most: int) -> "NodeSet":
+        """An even sample."""
+        step = len(self) // most + 1
+        return NodeSet(self.graph, self.nodes[::step], self.y[::step], inference=self.inference)
+
+    @cached_property
+    def x(self) -> Array:
+        """The scaled inputs, NaN where missing."""
+        if self.graph.measured is None:
+            return dense(self.graph.inputs(self.nodes)).numpy()
+        if self.graph.rows is None and self.nodes is self.graph.all_nodes:
+            return self.graph.measured
+        return self.graph.measured.take(self.graph.rows_of(self.nodes), axis=0)
+
+    @cached_property
+    def logits(self) -> Tensor:
+        return self._running.of_nodes(self.graph, self.nodes, slice(-1, None))[0]
+
+    @cached_property
+    def layers(self) -> list[Tensor]:
+        return self._running.of_nodes(self.graph, self.nodes, slice(-1))
+
+    @property
+    def embedding(self) -> Tensor:
+        """The encoder's output."""
+        return self.layers[-1]
+
+    @property
+    def network(self) -> Network:
+        return self._running.network
+
+    @cached_property
+    def everywhere(self) -> "NodeSet":
+        """All nodes of the graph. `nodes` are positions in it."""
+        return NodeSet(self.graph, self.graph.all_nodes, inference=self.inference)
+
+    @property
+    def _running(self) -> Inference:
+        assert self.inference is not None, "no network has seen these nodes"
+        return self.inference

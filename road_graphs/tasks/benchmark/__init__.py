@@ -1,0 +1,1 @@
+"""Node classification on one large graph, with some classes held out."""

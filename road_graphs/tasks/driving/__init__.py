@@ -1,0 +1,1 @@
+"""Windows of driving scenes."""

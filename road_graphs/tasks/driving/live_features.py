@@ -1,0 +1,132 @@
+"""A pushed frame's columns as a run's features, by the rules for a table's columns."""
+
+from collections import OrderedDict
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from road_graphs.arrays import Array
+from road_graphs.errors import RsgError
+from road_graphs.limits import MAX_FEATURE_MAGNITUDE
+from road_graphs.motion import MEMORY_S, ground_speed
+from road_graphs.sources.table.layout import EGO, Kind, recognise
+from road_graphs.sources.table.measurements import LARGEST_FRACTION, Measurements
+from road_graphs.sources.table.spellings import plain_name
+from road_graphs.storage.features import SPEED, names_of
+from road_graphs.storage.tracks import WORLD_POSE, IngestOptions
+from road_graphs.tasks.driving.matching import Match, require_features
+from road_graphs.tasks.driving.spec import DrivingSpec
+
+
+@dataclass(frozen=True)
+class _Form:
+    """How to read frames that have one set of columns."""
+
+    pushed_name: dict[str, Any]
+    measurements: Measurements
+    matches: list[Match]
+    latitude: float
+    is_plain: bool
+
+
+class LiveFeatures:
+    def __init__(self, spec: DrivingSpec, rate_hz: float, speed_lag: int, image_size: tuple[int, int] | None) -> None:
+        self._spec, self._rate_hz, self._speed_lag, self._image_size = spec, rate_hz, speed_lag, image_size
+        self.column_names = spec.graphs.measured_columns or names_of(spec.features)
+        self.reset()
+
+    def reset(self) -> None:
+        self._form: tuple[list[Any], _Form] | None = None
+        self._paths: OrderedDict[Hashable, list[tuple[int, float, float, float]]] = OrderedDict()
+        """Each track's latest frame numbers, times, x and y; the track seen longest ago first."""
+
+    def read(self, frame: int, tracks: Sequence[Hashable], pushed: Mapping[str, Any]) -> Array:
+        """The run's features by tracks, NaN where missing."""
+        names = list(pushed.keys())
+        if self._form is None or self._form[0] != names:
+            self._form = names, self._recognised(pushed, tracks)
+        form = self._form[1]
+        needed = form.measurements.layout.measured
+        if form.is_plain:
+            needed = list(dict.fromkeys(form.measurements.sources[found][0] for found, _ in form.matches))
+        values = _values(form, needed, pushed, tracks)
+        if not form.is_plain:
+            values = form.measurements.of(values, form.latitude)
+            if any(found == SPEED for found, _ in form.matches):
+                values[SPEED.name] = self._speeds(frame, self._time(form, frame, pushed), tracks, values)
+        return np.array([values[found.name] * factor for found, factor in form.matches], np.float32)
+
+    def _recognised(self, pushed: Mapping[str, Any], tracks: Sequence[Hashable]) -> _Form:
+        graphs, pushed_name = self._spec.graphs, {plain_name(str(name)): name for name in pushed.keys()}  # noqa: SIM118 (a data frame)
+        expected = set(map(plain_name, self.column_names))
+        arrays = {name: _numbers(pushed[own]) for name, own in pushed_name.items()}
+        widths = {name: one.shape[1] for name, one in arrays.items() if one is not None and one.shape[1:] > (1,)}
+        kinds: dict[str, Kind] = {
+            name: "list" if name in widths else "text" if one is None and name not in expected else "number"
+            for name, one in arrays.items()
+        }
+        layout = replace(recognise(kinds, IngestOptions(known_roles=graphs.known_roles), "this frame"), widths=widths)
+        form = _Form(pushed_name, Measurements(layout), [], 0, False)
+        telling = [layout.column_of[meaning] for meaning in (*layout.box_form, "lat") if layout.has(meaning)]
+        largest = {n: np.fmax.reduce(one) for n, one in _values(form, telling, pushed, tracks).items()}
+        are_fractions = not any(largest[layout.column_of[meaning]] > LARGEST_FRACTION for meaning in layout.box_form)
+        measurements = Measurements(layout, self._image_size, are_fractions)
+        # A dataset's positions are relative to the vehicle, so without its pose they give no speed over the ground.
+        may_derive = bool(graphs.measured_columns) or layout.has(*EGO)
+        available = [one for one in measurements.sources if may_derive or one != SPEED]
+        matches = list(require_features(self._spec.features, available, "this frame").values())
+        is_plain = all(measurements.is_plain(found) for found, _ in matches)
+        return _Form(pushed_name, measurements, matches, largest.get(layout.column_of.get("lat", ""), 0), is_plain)
+
+    def _time(self, form: _Form, frame: int, pushed: Mapping[str, Any]) -> float:
+        name = form.measurements.layout.column_of.get("timestamp")
+        times = None if name is None else _numbers(pushed[form.pushed_name[name]])
+        return frame / self._rate_hz if times is None else float(times.min())
+
+    def _speeds(self, frame: int, time: float, tracks: Sequence[Hashable], values: Mapping[str, Array]) -> Array:
+        places, before = np.column_stack([values[name] for name in WORLD_POSE[:2]]), []
+        for track, (x, y) in zip(tracks, places.tolist(), strict=True):
+            path = self._paths.pop(track, [])
+            while len(path) > 1 and path[1][0] <= frame - self._speed_lag:
+                del path[0]
+            before.append(path[0] if path and path[0][0] <= frame - self._speed_lag else (frame, time, x, y))
+            self._paths[track] = [*path, (frame, time, x, y)]
+        while next(iter(self._paths.values()))[-1][0] < frame - 2 * MEMORY_S * self._rate_hz:
+            self._paths.popitem(last=False)
+        earlier = np.array(before)
+        nominal_s, elapsed = (frame - earlier[:, 0]) / self._rate_hz, time - earlier[:, 1]
+        with np.errstate(divide="ignore", invalid="ignore"):  # Timestamps count seconds, or thousandths, and so on.
+            elapsed_s = elapsed / 1000 ** np.round(np.log10(elapsed / nominal_s) / 3)
+        return ground_speed(places - earlier[:, 2:], np.where(nominal_s > 0, elapsed_s, np.inf))
+
+
+def _numbers(column: Any) -> Array | None:
+    with suppress(TypeError, ValueError):
+        return np.asarray(column, np.float64)
+    with suppress(TypeError, ValueError):
+        return np.array(list(column), np.float64)  # A data frame's column of lists.
+    return None
+
+
+def _values(
+    form: _Form, names: Sequence[str], pushed: Mapping[str, Any], tracks: Sequence[Hashable]
+) -> dict[str, Array]:
+    layout, values = form.measurements.layout, dict[str, Array]()
+    for name in names:
+        column, width = _numbers(pushed[form.pushed_name[name]]), layout.widths.get(name, 1)
+        if column is None or column.size != width * len(tracks):
+            due = f"{width} numbers" if width > 1 else "one number"
+            raise RsgError(f"{name} must hold {due} for each of the {len(tracks)} tracks.")
+        column = column.reshape(len(tracks), width)
+        if (unusable := np.abs(column) >= MAX_FEATURE_MAGNITUDE).any():
+            raise RsgError(f"{name} of track {tracks[int(unusable.any(axis=1).argmax())]!r} is not a usable number.")
+        if width > 1:
+            values |= {f"{name}_{index}": part for index, part in enumerate(column.T)}
+        else:
+            values[name] = (
+                np.where(column[:, 0] < 0, np.nan, column[:, 0]) if layout.role_of(name) == "size" else column[:, 0]
+            )
+    return values

@@ -1,0 +1,118 @@
+"""Which driving data an experiment uses, and how. Needs no torch."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from road_graphs.errors import RsgError
+from road_graphs.graphs.options import NODE_TYPE_FEATURES, SPLITS, GraphOptions, GraphsManifest
+from road_graphs.graphs.shards import Graphs
+from road_graphs.storage.features import Feature, names_of
+from road_graphs.tasks.driving.subsets import Subset
+
+SETTINGS = ("road", "nuscenes", "cross", "custom")
+
+
+class DataRecord(msgspec.Struct, frozen=True, kw_only=True):
+    """A build, as a run remembers it."""
+
+    folder: str
+    fingerprint: str
+    data_fingerprint: str
+    tracks_fingerprint: str
+    dataset: str
+    synthetic: bool
+    options: GraphOptions
+    frame_rate_hz: float | None
+    frame_unit: int
+    features: list[Feature]
+    class_aliases: dict[str, str]
+    is_default_view: bool = True
+    measured_columns: list[str] = []
+    known_roles: dict[str, str] = {}
+    """What a table's columns meant, where their names do not say."""
+    detector: str | None = None
+    """The name of the file or folder of detections; None for annotations."""
+
+    @classmethod
+    def of(cls, graphs: Graphs) -> "DataRecord":
+        manifest, options = graphs.manifest, graphs.manifest.ingest_options
+        unrecognisable = {one.name: str(one.role) for one in manifest.features if one.role in ("trait", "flag")}
+        return cls(
+            folder=str(graphs.folder.resolve()),
+            known_roles=unrecognisable | options.known_roles | options.roles,
+            detector=options.detections and Path(options.detections).name,
+            **{name: getattr(manifest, name) for name in cls.__struct_fields__ if hasattr(manifest, name)},
+        )
+
+    def open(self) -> Graphs:
+        if not Path(self.folder).exists():
+            raise RsgError(f"The run's graphs are no longer at {self.folder}. Name them with --graphs or --data.")
+        graphs = Graphs.open(self.folder)
+        if graphs.manifest.fingerprint != self.fingerprint:
+            raise RsgError(f"{self.folder} has changed since training. Name the graphs to use with --graphs.")
+        return graphs
+
+    def found_near(self, folders: Iterable[Path]) -> "DataRecord":
+        """If the build is no longer where it was, look for the end of its path in and above these folders."""
+        places, parts = [p for one in folders for p in (one.resolve(), *one.resolve().parents)], Path(self.folder).parts
+        guesses = (place.joinpath(*parts[-depth:]) for place in places for depth in range(1, len(parts)))
+        for folder in chain([Path(self.folder)], guesses):
+            with suppress(OSError):
+                if (manifest := GraphsManifest.find(folder)) and manifest.fingerprint == self.fingerprint:
+                    return replace(self, folder=str(folder))
+        return self
+
+    def in_words(self, name_the_view: bool) -> str:
+        view = f" {self.options.view}" if name_the_view and not self.is_default_view else ""
+        boxes = f", boxes of {self.detector}" if self.detector else ""
+        return f"{'synthetic' if self.synthetic else 'real'} {self.dataset}{view}{boxes}"
+
+
+class DrivingSpec(msgspec.Struct, frozen=True, kw_only=True, tag="driving"):
+    setting: str
+    graphs: DataRecord
+    ood_graphs: DataRecord | None
+    ood_classes: list[str]
+    features: list[Feature]
+    """Those that the model reads."""
+    zero_padded: bool = False
+    """The paper's cross-dataset input: the other dataset's columns by position, then zeros."""
+    cv_fold: tuple[int, int] | None = None
+    """Which fold of how many."""
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [*names_of(self.features), *NODE_TYPE_FEATURES]
+
+    @property
+    def builds(self) -> list[DataRecord]:
+        return [self.graphs] if self.ood_graphs is None else [self.graphs, self.ood_graphs]
+
+    def found_near(self, *folders: Path) -> "DrivingSpec":
+        other = self.ood_graphs and self.ood_graphs.found_near(folders)
+        return replace(self, graphs=self.graphs.found_near(folders), ood_graphs=other)
+
+    def subsets(self) -> tuple[Subset, Subset, Subset]:
+        """Train, val and test. Under cross-validation, the fold after the test fold validates."""
+        graphs = self.graphs.open()
+        if self.cv_fold is None:
+            return Subset.of_splits(graphs, "train"), Subset.of_splits(graphs, "val"), Subset.of_splits(graphs, "test")
+        index, count = self.cv_fold
+        everything = Subset.of_splits(graphs, *SPLITS)
+        folds = everything.folds(count)
+        test, val = folds[index], folds[(index + 1) % count]
+        return everything.only(everything.sequences - {*test, *val}), everything.only(val), everything.only(test)
+
+
+def require_splits(graphs: Graphs, *splits: str) -> None:
+    for split in splits:
+        if graphs.manifest.splits[split].labelled_nodes == 0:
+            raise RsgError(
+                f"The {split} split of {graphs.folder} is empty or has no labelled agent "
+                f"({graphs.manifest.split_rule}). Add labelled sequences, or use a smaller --window."
+            )

@@ -1,0 +1,86 @@
+"""Some sequences of a build, and how their shards are read."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from road_graphs.arrays import lookup
+from road_graphs.graphs.nodes import Nodes
+from road_graphs.graphs.options import ShardInfo
+from road_graphs.graphs.shards import Graphs
+from road_graphs.graphs.topology import Topology, causal_topology, connect
+from road_graphs.graphs.windows import Windowing, at_pace, windows_ending_at
+
+
+@dataclass(frozen=True)
+class Subset:
+    graphs: Graphs
+    shards: Sequence[ShardInfo]
+    sequences: frozenset[str]
+    removed_classes: Collection[str] = ()
+    """Agents of these classes are deleted on reading."""
+    other_windowing: Windowing | None = None
+    """A run's, in place of the build's own, for causal scoring."""
+
+    @classmethod
+    def of_splits(cls, graphs: Graphs, *splits: str) -> "Subset":
+        shards = [shard for shard in graphs.manifest.shards if shard.split in splits]
+        return cls(graphs, shards, frozenset(graphs.manifest.sequences(*splits)))
+
+    def only(self, sequences: Collection[str]) -> "Subset":
+        kept = self.sequences & set(sequences)
+        return replace(self, shards=[s for s in self.shards if not kept.isdisjoint(s.sequences)], sequences=kept)
+
+    def without_classes(self, names: Collection[str]) -> "Subset":
+        return replace(self, removed_classes=names)
+
+    def sample(self, shards: int) -> "Subset":
+        """At most this many shards, evenly spread."""
+        positions = np.unique(np.linspace(0, len(self.shards) - 1, min(shards, len(self.shards))).round())
+        return replace(self, shards=[self.shards[int(position)] for position in positions])
+
+    def folds(self, count: int) -> list[list[str]]:
+        """Whole logs, the largest first, each to the fold that has the fewest sequences."""
+        logs = defaultdict(list)
+        for name in sorted(self.sequences):
+            logs[self.graphs.manifest.logs.get(name, name)].append(name)
+        folds: list[list[str]] = [[] for _ in range(min(count, len(logs)))]
+        for members in sorted(logs.values(), key=len, reverse=True):
+            min(folds, key=len).extend(members)
+        return folds
+
+    def lacking(self, classes: Collection[str]) -> list[str]:
+        """Those of the classes that no agent here has."""
+        lacking, tables = list(classes), self.node_tables()
+        while lacking and (nodes := next(tables, None)) is not None:
+            present = {nodes.class_names[label] for label in np.unique(nodes.label) if label >= 0}
+            lacking = [name for name in lacking if name not in present]
+        return lacking
+
+    def node_tables(self) -> Iterator[Nodes]:
+        return (self._filtered(self.graphs.nodes(shard)) for shard in self.shards)
+
+    def windows(self, shard: ShardInfo) -> tuple[Nodes, Topology]:
+        """The shard's graphs, connected anew if anything was left out of them."""
+        stored, topology = self.graphs.nodes(shard), self.graphs.topology(shard)
+        nodes = self._filtered(stored)
+        if nodes is stored:
+            return nodes, topology
+        last_frames = lookup(nodes.frame_keys, stored.frame_keys[stored.frame_index[topology.last_rows]])
+        windowing = self.graphs.windowing
+        return nodes, connect(nodes, windows_ending_at(nodes, last_frames[last_frames >= 0], windowing), windowing)
+
+    def scoring_windows(self, causal: bool) -> Iterator[tuple[Nodes, Topology]]:
+        """Each shard's graphs by the scoring rule: the window that ends at every frame, or the stored windows."""
+        if causal:
+            windowing, features = self.other_windowing or self.graphs.windowing, self.graphs.manifest.features
+            tables = (at_pace(nodes, features, windowing) for nodes in self.node_tables())
+            return ((nodes, causal_topology(nodes, windowing)) for nodes in tables)
+        return map(self.windows, self.shards)
+
+    def _filtered(self, nodes: Nodes) -> Nodes:
+        is_removed = np.array([*(name in self.removed_classes for name in nodes.class_names), False])
+        is_wanted = np.array([name in self.sequences for name in nodes.sequence_names], bool)
+        return nodes.select(is_wanted[nodes.sequence] & ~is_removed[nodes.label])
