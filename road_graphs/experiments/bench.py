@@ -16,7 +16,7 @@ from road_graphs.errors import RsgError
 from road_graphs.evidence.registry import METHODS, make_evidence
 from road_graphs.experiments.experiment import Experiment
 from road_graphs.experiments.runner import Options, refuse_other_runs
-from road_graphs.experiments.runs import MODEL_FILE, RunManifest
+from road_graphs.experiments.runs import MODEL_FILE, RunManifest, checkpoint_folder
 from road_graphs.metrics.curves import detection_metrics
 from road_graphs.metrics.measure import write_evaluation
 from road_graphs.metrics.records import EvaluationManifest
@@ -81,7 +81,8 @@ class Bench:
 
     def _train(self, experiment: Experiment, folder: Path) -> None:
         """Under `torchrun` every rank trains, and the first writes."""
-        fingerprint, checkpoints = experiment.fingerprint, folder / f".checkpoints-{experiment.fingerprint[:8]}"
+        fingerprint = experiment.fingerprint
+        checkpoints = checkpoint_folder(folder, fingerprint)
         job = replace(self._training.job, checkpoints=checkpoints)
 
         def write(staging: Path) -> RunManifest:

@@ -19,7 +19,7 @@ from road_graphs.evidence.registry import METHODS
 from road_graphs.executors import Executor, LocalExecutor
 from road_graphs.experiments.experiment import Experiment, OwnParts
 from road_graphs.experiments.results import Row
-from road_graphs.experiments.runs import RUN_FILES, Run, RunManifest
+from road_graphs.experiments.runs import RUN_FILES, Run, RunManifest, checkpoint_folder
 from road_graphs.limits import MAX_SEEDS
 from road_graphs.metrics.records import PREDICTIONS_FILE, Evaluation, EvaluationManifest
 from road_graphs.storage.columns import read_parquet, with_columns
@@ -110,7 +110,7 @@ def refuse_other_runs(folder: Path, fingerprint: str) -> None:
     existing = RunManifest.find(folder)
     if existing is not None and existing.fingerprint != fingerprint:
         raise RsgError(f"{folder} holds a run with other settings, data or code. Choose another --out, or remove it.")
-    if existing is None and not (folder / f".checkpoints-{fingerprint[:8]}").exists():
+    if existing is None and not checkpoint_folder(folder, fingerprint).exists():
         refuse_foreign_files(folder, RUN_FILES)
 
 

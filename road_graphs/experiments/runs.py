@@ -39,6 +39,10 @@ class RunManifest(Manifest, kw_only=True):
 RUN_FILES = (RunManifest.FILE, MODEL_FILE, METRICS_FILE, PREDICTIONS_FILE)
 
 
+def checkpoint_folder(run: Path, fingerprint: str) -> Path:
+    return run / f".checkpoints-{fingerprint[:8]}"
+
+
 @dataclass(frozen=True, repr=False)
 class Run(Evaluation):
     """A trained model, with its `metrics`, `predictions()` and `history`."""

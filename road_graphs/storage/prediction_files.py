@@ -37,6 +37,10 @@ def rank_tracks(predictions: "pd.DataFrame") -> "pd.DataFrame":
     return summary.sort_values("ood_score", ascending=False, kind="stable").reset_index(drop=True)
 
 
+def ranked_tracks_path(predictions: Path) -> Path:
+    return predictions.with_suffix(f".tracks{predictions.suffix}")
+
+
 def write_predictions(tables: Iterable[pa.Table], path: Path, is_csv: bool) -> None:
     """Join tables of one schema, holding one at a time."""
     with ExitStack() as stack:
@@ -63,7 +67,7 @@ def is_prediction_file(path: Path) -> bool:
 
 def is_prediction_output(path: Path) -> bool:
     """Whether it is one of a pair of files that `rsg predict` wrote."""
-    is_paired = path.stem.endswith(".tracks") or path.with_suffix(f".tracks{path.suffix}").exists()
+    is_paired = path.stem.endswith(".tracks") or ranked_tracks_path(path).exists()
     return is_paired and is_prediction_file(path)
 
 

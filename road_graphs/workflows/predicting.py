@@ -19,7 +19,7 @@ from road_graphs.graphs.topology import causal_topology
 from road_graphs.graphs.windows import Windowing, at_pace
 from road_graphs.model.ranges import OutOfRange
 from road_graphs.sources.ingest import input_files
-from road_graphs.storage.prediction_files import is_prediction_file, rank_tracks, write_predictions
+from road_graphs.storage.prediction_files import is_prediction_file, rank_tracks, ranked_tracks_path, write_predictions
 from road_graphs.storage.publishing import atomic_file, naming, scratch_folder
 from road_graphs.storage.tracks import Description, IngestOptions, Tracks
 from road_graphs.storage.workspace import PathLike, Workspace
@@ -120,7 +120,7 @@ def predict(
     run, path = Run.open(run), Path(out)
     if path.suffix.lower() not in (".parquet", ".csv"):
         raise RsgError(f"--out must end in .parquet or .csv, but is {path}.")
-    tracks_path = path.with_suffix(f".tracks{path.suffix}")
+    tracks_path = ranked_tracks_path(path)
     run.require_own_parts()
     spec, workspace = run.manifest.experiment.driving, Workspace(data).derived
     _refuse_existing([path, tracks_path], overwrite)
