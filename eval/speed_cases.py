@@ -128,12 +128,12 @@ def inference(side, path, device, config=PAPER):
         task = DrivingTask(test, None, [], graphs.manifest.features, config)
         if side == "floor":
             return products(task.batches(LAYERS).epoch(np.random.default_rng(0)), network, backward=False)
-        model = Model(ModelRecord(class_names=classes, inputs=task.inputs), Inference(network))
+        model = Model(ModelRecord(class_names=classes, inputs=task.inputs.inputs), Inference(network))
         shards = [test.windows(shard) for shard in test.shards]
 
         def score():
             for nodes, topology in shards:
-                outputs = outputs_of(model, nodes, topology, nodes.label >= 0, causal=False, edges=True)
+                outputs = outputs_of(model, nodes, topology, test.windowing, causal=False, edges=True)
                 beliefs = model.predict(outputs, guarded=False).beliefs  # With the entropy.
                 _ = beliefs.pignistic, beliefs.lower, beliefs.upper, beliefs.width, beliefs.ignorance
 

@@ -1,6 +1,6 @@
 """Small vectorised index operations shared by the stages."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +12,12 @@ Array: TypeAlias = NDArray[Any]
 def offsets(counts: Array) -> Array:
     """Start of each run of the given lengths, then their total."""
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def kept_apart(numberings: Sequence[Array]) -> Array:
+    """Several numberings from 0, joined so that no two share a number."""
+    shifts = offsets(np.array([numbers.max(initial=0) + 1 for numbers in numberings]))
+    return np.concatenate([numbers + shift for numbers, shift in zip(numberings, shifts, strict=False)])
 
 
 def ranges(starts: Array, counts: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 from numpy.typing import ArrayLike
 from torch import Tensor
@@ -12,6 +12,7 @@ from road_graphs.nn.encoder import Encoder, OwnEncoder
 from road_graphs.nn.network import Network
 from road_graphs.nn.node_sets import NodeSet
 from road_graphs.training.networks import Training
+from road_graphs.training.task import Task
 
 Ranges: TypeAlias = Mapping[str, tuple[float, float]]
 
@@ -26,7 +27,7 @@ class Scores(NamedTuple):
 
 
 class Evidence:
-    """A reason to think a node novel. A model sums its evidence, and calibrates the sum on known nodes.
+    """A reason to think a node novel. A model calibrates its evidence on known nodes, and adds it up.
 
     Subclass it and write `score`, and `fit` if there is anything to learn. Attributes are saved with the run, if they
     are arrays, tensors, numbers or text, or lists and dicts of these. Otherwise write `state` and `load_state` too.
@@ -37,11 +38,23 @@ class Evidence:
     is_log_probability: ClassVar[bool] = False
     """If so, its scale is the same whichever network it was fitted beside."""
     fits_on_inputs_alone: ClassVar[bool] = False
-    """If so, `fit` may be given only `x`, `y` and `track`, which saves building their windows."""
+    """If so, `fit` may be given nodes that no network can read, which saves building their windows."""
+    judges: ClassVar[Literal["kind", "conduct", "scene"]] = "kind"
+    """Only evidence about the kind counts towards novelty."""
+    reads_the_box: ClassVar[bool] = False
+    """Such terms tell of the same measurements, so pooling takes about the strongest of them and not their sum."""
+    is_common_in_clutter: ClassVar[bool] = False
+    """If so, it counts for less on a box that is probably a false detection."""
+    weight: float = 1.0
+    """Of its nats, where several terms are pooled."""
 
     @property
     def name(self) -> str:
         return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(self).__name__).lower()
+
+    def applies_to(self, task: Task) -> bool:
+        """Evidence that needs inputs which the task lacks is left out of the model."""
+        return True
 
     def fit(self, known: NodeSet, training: Training) -> None:
         """Learn from training nodes of known classes. `training` can train further networks."""

@@ -84,6 +84,10 @@ class ClassDensity(msgspec.Struct, dict=True):
         stretch = sum(math.log(deviations[column]) for column in self.numbers)
         return msgspec.structs.replace(self, log_shares=[share - stretch for share in self.log_shares])
 
+    def with_heavy_tails(self) -> "ClassDensity":
+        """However many tracks a class has, some of them are mislabelled or badly measured."""
+        return msgspec.structs.replace(self, degrees=[min(degrees, _PRIOR_TRACKS) for degrees in self.degrees])
+
     def score(self, x: ArrayLike) -> Array:
         """A NaN is no evidence: the rest of its row is scored, and it adds only what an ordinary value would."""
         x = np.asarray(x, np.float64)

@@ -10,6 +10,15 @@ if TYPE_CHECKING:
     from road_graphs.evidence.base import Evidence
 
 _TRAINING = {"learning_rate": (1e-3, 3e-2), "weight_decay": (1e-6, 1e-2), "dropout": (0.0, 0.7)}
+_DRIVING = [
+    "surprise.Surprise",
+    "disbelief.Disbelief",
+    "low_confidence.LowConfidence",
+    "appearance.Appearance",
+    "conduct.Conduct",
+    "scene_shift.SceneShift",
+]
+_IN_VERSION_1 = ["ambiguity.Ambiguity"]
 
 
 class Method(NamedTuple):
@@ -41,7 +50,7 @@ METHODS = {
     "vanilla": Method(search=_TRAINING),
     **BASELINES,
     "rsgnn-paper": Method(belief=True, search={"alpha": (1e-4, 1.0), "beta": (1e-4, 1.0)} | _TRAINING),
-    "rsgnn": Method(["surprise.Surprise", "ambiguity.Ambiguity"], True, ["graph_novelty.GraphNovelty"]),
+    "rsgnn": Method(_DRIVING, True, ["graph_novelty.GraphNovelty"]),
     "rsgnn-pool": Method(None, True, ["unlabelled_pool.UnlabelledPool"]),
 }
 
@@ -49,9 +58,13 @@ METHODS = {
 def make_evidence(path: str) -> "Evidence":
     """Only what a method names, so that a stored run cannot name other code."""
     registered = [one for m in METHODS.values() for one in (*(m.evidence or ()), *(m.on_one_graph or ()))]
-    module, _, name = choose("evidence", path, set(registered)).rpartition(".")
+    module, _, name = choose("evidence", path, {*registered, *_IN_VERSION_1}).rpartition(".")
     evidence: Evidence = getattr(import_module(f"{__package__}.{module}"), name)()
     return evidence
+
+
+def path_of(evidence: "Evidence") -> str:
+    return f"{type(evidence).__module__}.{type(evidence).__name__}".removeprefix(f"{__package__}.")
 
 
 def method_names(wanted: str | Iterable[str], among: Iterable[str] = METHODS) -> list[str]:

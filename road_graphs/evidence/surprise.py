@@ -14,26 +14,26 @@ from road_graphs.training.networks import Training
 
 
 class Surprise(Evidence):
-    is_log_probability = fits_on_inputs_alone = True
+    is_log_probability = fits_on_inputs_alone = reads_the_box = True
 
     def fit(self, known: NodeSet, training: Training) -> None:
-        task, self.derived_speed = training.task, training.task.derived_speed
-        density = ClassDensity.fit(self._measured(known), known.y, known.track, columns=task.describing_columns)
-        self.density = density.in_units(task.deviations)
+        task = training.task
+        own = len(task.deviations)
+        further = range(own, own + len(task.context.used_for("kind") if task.context else ()))
+        density = ClassDensity.fit(_values(known), known.y, known.track, columns=[*task.describing_columns, *further])
+        self.density = density.in_units([*task.deviations, *[1] * len(further)]).with_heavy_tails()
 
     def score(self, nodes: NodeSet) -> Array:
-        return self.density.score(self._measured(nodes))
+        return self.density.score(_values(nodes))
 
     def state(self) -> dict[str, Any]:
-        return {"density": msgspec.structs.asdict(self.density), "derived_speed": self.derived_speed}
+        return {"density": msgspec.structs.asdict(self.density)}
 
     def load_state(self, state: Mapping[str, Any]) -> None:
-        self.density, self.derived_speed = msgspec.convert(state["density"], ClassDensity), state["derived_speed"]
+        self.density = msgspec.convert(state["density"], ClassDensity)
 
-    def _measured(self, nodes: NodeSet) -> Array:
-        """The speed of 0 in a track's first box was never measured, so it is no evidence."""
-        if self.derived_speed is None or nodes.graph.is_new is None:
-            return nodes.x
-        (column, zero), x = self.derived_speed, nodes.x.copy()
-        x[nodes.graph.is_new[nodes.nodes] & (np.abs(x[:, column] - zero) < 1e-5), column] = np.nan
-        return x
+
+def _values(nodes: NodeSet) -> Array:
+    if (plan := nodes.graph.context_plan) is None:
+        return nodes.x
+    return np.hstack([nodes.remembered, nodes.derived.columns[:, plan.used_for("kind")]])

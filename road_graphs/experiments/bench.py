@@ -55,9 +55,10 @@ class Bench:
             )
             self._record = ModelRecord(class_names=task.class_names)
         else:
-            train, val, test = spec.subsets()
+            train, val, test = spec.subsets(validation_can_be_small=config.calibration_folds > 0)
             untrained, name = untrained_classes(train, spec.ood_classes), ""
-            task = DrivingTask(train, val, [*spec.ood_classes, *untrained], spec.features, config)
+            held_out, has_detector = [*spec.ood_classes, *untrained], all(build.detector for build in spec.builds)
+            task = DrivingTask(train, val, held_out, spec.features, config, has_detector, spec.ood_graphs is not None)
             self._record, self._test = task.record(untrained), DrivingTest(spec, test, config)
         self._training = Training(
             task, config, Job(name, first.seed, choose_device(options.device)), options.own.encoder
@@ -71,7 +72,8 @@ class Bench:
 
     def _fit(self, experiment: Experiment, settings: Mapping[str, Any], **changes: Any) -> tuple[Model, list[Epoch]]:
         """`settings` are configuration keys, or attributes of the method's evidence."""
-        evidence = [*map(make_evidence, experiment.evidence_paths), *map(copy.copy, self._options.own.evidence)]
+        evidence = [one for one in map(make_evidence, experiment.evidence_paths) if one.applies_to(self._training.task)]
+        evidence += map(copy.copy, self._options.own.evidence)
         for one in evidence:
             vars(one).update({key: settings[key] for key in one.search if key in settings})
         config = experiment.config
@@ -96,7 +98,7 @@ class Bench:
             _meet()
             with watching(self._options, folder.name) as on_epoch:
                 model, history = self._fit(experiment, {}, job=job, on_epoch=on_epoch)
-            record, weights = saved(model, [*experiment.evidence_paths, *[None] * len(experiment.own.evidence)])
+            record, weights = saved(model, experiment.own.evidence)
             write_file(staging / MODEL_FILE, weights)
             write_evaluation(staging, self._test.predictions(model), subject)
             made_by = provenance() | {"device": job.device.type, "threads": str(torch.get_num_threads())}

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _MODEL_CODE = (
     "belief",
+    "context",
     "nn",
     "training",
     "evidence",
@@ -32,7 +33,10 @@ _MODEL_CODE = (
     "experiments/runs.py",
     "experiments/bench.py",
 )
-_TAKEN = ("ood_score", "entropy", "width", "ignorance", "msp", "size_only", "surprise", "ambiguity")
+_TAKEN = (
+    *("ood_score", "entropy", "width", "ignorance", "msp", "size_only"),
+    *("surprise", "disbelief", "low_confidence", "appearance", "conduct", "scene_shift"),
+)
 
 
 class OwnNames(msgspec.Struct, frozen=True):
@@ -138,7 +142,7 @@ class Experiment(msgspec.Struct, frozen=True, kw_only=True):
             ood_classes=task.ood_classes,
             scoring="causal" if config.causal else "every window",
             false_alarm_rate=config.false_alarm_rate,
-            frame_steps=[build.options.step * build.frame_unit for build in task.builds],
+            frame_steps=[task.step_in(build) * build.frame_unit for build in task.builds],
             geometry=[one for build in task.builds for one in build.features if one.role in DRAWN_ROLES],
             class_aliases=[build.class_aliases for build in task.builds],
             has_papers_data=not any(build.detector for build in task.builds)

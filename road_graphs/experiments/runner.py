@@ -87,7 +87,7 @@ def run_series(series: Sequence[Series], folder: Path, options: Options, executo
     for place, one in experiments.items():
         if not isinstance(one.task, BenchmarkSpec) and one.task.cv_fold is None:
             require_splits(one.task.graphs.open(), "train", "test")
-        shared = one.task, one.seed, replace(one.config, model="", temperature=False), METHODS[one.config.model].belief
+        shared = one.task, one.seed, one.config.for_the_network, METHODS[one.config.model].belief
         group = groups[value_digest(*shared)]
         if manifest := _kind_of(one).reusable(place, one.fingerprint):
             _replay(manifest, place, options)

@@ -49,6 +49,13 @@ class Nodes:
         return np.asarray(self.track >= 0)
 
     @cached_property
+    def is_clutter(self) -> Array:
+        """Whether each is a detection that matched no annotation."""
+        if "is_clutter" not in self.details.column_names:
+            return np.zeros(len(self), bool)
+        return np.asarray(self.details["is_clutter"].fill_null(False).to_numpy())
+
+    @cached_property
     def frame_bounds(self) -> Array:
         """The row of each frame's scene node, then the number of rows."""
         return np.append(np.flatnonzero(~self.is_agent), len(self))

@@ -38,6 +38,12 @@ def in_ticks(frames: int, pace: float) -> int:
     return max(1, round(frames * pace))
 
 
+def ticks_a_second(pace: float, rate_hz: float | None) -> float:
+    """For data at that pace against that rate. A pace near a whole number is taken for it, as clocks jitter."""
+    whole = in_ticks(1, pace)
+    return whole * pace_of(pace, whole) * (rate_hz or 1)
+
+
 @dataclass(frozen=True)
 class Windowing:
     """`stride` and `step` count frames at `rate_hz`."""

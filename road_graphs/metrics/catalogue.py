@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from road_graphs.arrays import Array, pair_keys, run_starts
+from road_graphs.metrics.curves import detection_metrics
 
 if TYPE_CHECKING:
     from road_graphs.metrics.predictions import Predictions
 
 _UNBOUNDED = (0, math.inf)
+_TOP_TRACKS = 50
 _CURVE_TITLES = {"auroc": "AUROC", "auprc": "AUPRC", "fpr95": "FPR95"}
 _SCORE_TITLES = {"ood_score": "", "msp": "MSP", "size_only": "size only"}
 
@@ -104,6 +106,29 @@ def _over_class_sets(p: "Predictions", value: Callable[[str, str], float]) -> fl
     return float(sum(n * value(*answer) for answer, n in answers.items()) / answers.sum()) if len(answers) else None
 
 
+def _auroc_with_clutter(p: "Predictions") -> float | None:
+    rows = p.with_clutter
+    return detection_metrics(rows["ood_score"], rows["is_ood"])["auroc"]
+
+
+def _clutter_auroc(p: "Predictions") -> float | None:
+    """How well the belief in clutter tells false detections from all real agents."""
+    return detection_metrics(p.with_clutter["clutter"].fillna(0), p.with_clutter["label"].isna())["auroc"]
+
+
+def _novel_in_the_top(p: "Predictions") -> float | None:
+    """Tracks are ranked as `predict` ranks them, false ones included. One is novel if most of its boxes are."""
+    by_track = p.with_clutter.groupby(["is_foreign", "sequence", "track"])
+    tracks = by_track.agg(score=("ood_score", "median"), novel=("is_ood", "mean"))
+    return float((tracks.nlargest(_TOP_TRACKS, "score")["novel"] > 0.5).sum()) if p.is_ood.any() else None
+
+
+def _sequences_shifted(p: "Predictions", foreign: bool) -> float:
+    """Those in which most boxes are called so."""
+    rows = p.rows[p.rows["is_foreign"] == foreign]
+    return float((rows["scene_shifted"].astype(float).groupby(rows["sequence"]).mean() > 0.5).sum())
+
+
 def _transfer_accuracy(p: "Predictions") -> float | None:
     """Accuracy on the other dataset's agents whose class the model knows, under either dataset's name."""
     own_aliases, other_aliases = p.class_aliases
@@ -133,6 +158,50 @@ METRICS = {
         *(detection("fpr95", score, "detection") for score in ("entropy", "width")),
         *(detection(kind, "msp", "detection") for kind in _CURVE_TITLES),
         detection("auroc", "size_only", "detection"),
+        Metric(
+            "novel_in_top_50",
+            f"Novel in top {_TOP_TRACKS}",
+            _novel_in_the_top,
+            "detection",
+            range=(0, _TOP_TRACKS),
+            applies=lambda p: p.has_tracks,
+        ),
+        Metric(
+            "auroc_with_clutter",
+            "AUROC with clutter",
+            _auroc_with_clutter,
+            "detection",
+            applies=lambda p: p.has_clutter,
+        ),
+        Metric(
+            "clutter_auroc", "AUROC of clutter", _clutter_auroc, applies=lambda p: p.has_clutter and "clutter" in p.rows
+        ),
+        Metric(
+            "own_sequences_shifted",
+            "Own sequences shifted",
+            lambda p: _sequences_shifted(p, foreign=False),
+            "gate",
+            False,
+            _UNBOUNDED,
+            lambda p: "scene_shifted" in p.rows,
+        ),
+        Metric(
+            "other_sequences_shifted",
+            "Other set's shifted",
+            lambda p: _sequences_shifted(p, foreign=True),
+            "gate",
+            True,
+            _UNBOUNDED,
+            lambda p: "scene_shifted" in p.rows and p.rows["is_foreign"].any(),
+        ),
+        Metric(
+            "conduct_alarms_by_box",
+            "Conduct alarms/box",
+            lambda p: _mean(p.rows["conduct_flagged"].to_numpy(bool)[p.is_known]),
+            "gate",
+            False,
+            applies=lambda p: "conduct_flagged" in p.rows,
+        ),
         Metric(
             "transfer_accuracy",
             "Acc. on other set",

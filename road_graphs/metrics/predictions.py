@@ -14,7 +14,11 @@ from road_graphs.storage.prediction_files import EVIDENCE_PREFIX
 class Predictions:
     def __init__(self, predictions: pd.DataFrame, class_aliases: Sequence[Mapping[str, str]] = ()) -> None:
         """`class_aliases` are those of the dataset and of any other one."""
-        self.rows, self.class_aliases = predictions, class_aliases
+        self.with_clutter, self.class_aliases = predictions, class_aliases
+        """`rows` are only the labelled ones."""
+        is_labelled = predictions["label"].notna()
+        self.rows = predictions = predictions if is_labelled.all() else predictions[is_labelled].reset_index(drop=True)
+        self.has_clutter = not is_labelled.all()
         self.class_names = [name.removeprefix("p_") for name in predictions if name.startswith("p_")]
         self.probabilities: Array = predictions[[f"p_{name}" for name in self.class_names]].to_numpy()
         self.is_ood: Array = predictions["is_ood"].to_numpy()

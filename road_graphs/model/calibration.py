@@ -12,9 +12,11 @@ from road_graphs.arrays import Array
 from road_graphs.belief.discounting import Discount
 from road_graphs.evidence.base import Scores
 from road_graphs.model.model import Model, Verdicts
+from road_graphs.model.pooling import CONDUCT, fit_pooling, pooled
 from road_graphs.model.record import Calibration
 from road_graphs.nn.node_sets import NodeSet
 from road_graphs.training.config import Config
+from road_graphs.training.task import Task
 
 _NODES_FOR_TEMPERATURE = 30_000
 _WIDEST_TEMPERATURE = 4
@@ -29,11 +31,13 @@ class Unseen(NamedTuple):
     logits: Tensor
     scores: Scores | None
     y: Array
+    track_shares: Array
+    boxes_seen: Array
 
     @classmethod
     def of(cls, model: Model, nodes: NodeSet) -> "Unseen":
         hidden = NodeSet(nodes.graph, nodes.nodes, inference=model.inference)
-        return cls(model, hidden.logits, model.weigh(hidden), nodes.y)
+        return cls(model, hidden.logits, model.weigh(hidden), nodes.y, nodes.track_shares, hidden.boxes_seen)
 
     def verdicts(self, calibration: Calibration) -> Verdicts:
         return self.model.verdicts(self.logits, self.scores, calibration)
@@ -46,19 +50,34 @@ class Unseen(NamedTuple):
         if scores:
             probabilities = None if scores.probabilities is None else scores.probabilities[::step]
             scores = Scores(scores.total[::step], probabilities=probabilities)
-        return Unseen(self.model, self.logits[::step], scores, self.y[::step])
+        return self._replace(logits=self.logits[::step], scores=scores, y=self.y[::step])
 
     def on_the_scale_of(self, theirs: "Unseen", ours: "Unseen") -> "Unseen":
         """`theirs` and `ours` are another model's and this one's scores for the same nodes."""
-        if not (self.scores and theirs.scores and ours.scores) or not (spread := ours.scores.total.std()):
+        if not (self.scores and theirs.scores and ours.scores):
             return self
-        standard = (self.scores.total - ours.scores.total.mean()) / spread
-        total = theirs.scores.total.mean() + theirs.scores.total.std() * standard
-        return self._replace(scores=self.scores._replace(total=total))
+        parts = dict(self.scores.parts)
+        for name in [one.name for one in self.model.evidence if not one.is_log_probability] if parts else ():
+            parts[name] = _rescaled(parts[name], theirs.scores.parts[name], ours.scores.parts[name])
+        total = _rescaled(self.scores.total, theirs.scores.total, ours.scores.total)
+        return self._replace(scores=self.scores._replace(total=total, parts=parts))
 
 
-def calibrate(samples: Sequence[Unseen], config: Config) -> Calibration:
-    calibration = Calibration(nodes=sum(len(sample.y) for sample in samples))
+def _rescaled(values: Array, theirs: Array, ours: Array) -> Array:
+    return theirs.mean() + theirs.std() * (values - ours.mean()) / ours.std() if ours.std() else values
+
+
+def calibrate(samples: Sequence[Unseen], config: Config, task: Task) -> Calibration:
+    calibration, model = Calibration(nodes=sum(len(sample.y) for sample in samples)), samples[0].model
+    if task.has_gate and model.has_beliefs and len(model.evidence) > 1:
+        findings = [model.findings(one.logits, one.scores, one.boxes_seen) for one in samples if one.scores]
+        tracks = np.concatenate([sample.track_shares for sample in samples])
+        pooling = fit_pooling(findings, tracks, model.evidence, len(task.class_names), task.counts_scene_shift)
+        scored = [pooled(found, model.evidence, pooling) for found in findings]
+        samples = [sample._replace(scores=scores) for sample, scores in zip(samples, scored, strict=True)]
+        conduct = np.concatenate([scores.parts.get(CONDUCT, ()) for scores in scored])
+        conduct_above = conformal_threshold(conduct, config.false_alarm_rate)
+        calibration = replace(calibration, pooling=pooling, conduct_above=conduct_above)
     if totals := [sample.scores.total for sample in samples if sample.scores]:
         calibration = replace(calibration, discount=Discount.fit(np.concatenate(totals)))
     if config.temperature:

@@ -46,7 +46,7 @@ def fit_model(
         raise RsgError(
             "The val split has no agent of a known class to calibrate on. Add sequences, or hold out other classes."
         )
-    calibration = calibrate(samples, config)
+    calibration = calibrate(samples, config, task)
     if task.has_gate and calibration.flag_above is None:
         log.warning(
             "%d calibration nodes are too few for a false-alarm rate of %g, so the gate flags nothing.",
@@ -68,7 +68,7 @@ def _uncalibrated(
         for one in evidence:
             with training.job.seeded(one.name):
                 one.fit(known, further)
-    focal_sets = network.head.focal_sets.sets if isinstance(network.head, BeliefHead) else []
+    focal_sets = network.head.known_sets.sets if isinstance(network.head, BeliefHead) else []
     return Model(msgspec.structs.replace(record, focal_sets=focal_sets), inference, evidence), history
 
 

@@ -1,6 +1,6 @@
 """From a shard's natural units to the network's inputs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Literal
 
 import msgspec
@@ -10,14 +10,13 @@ from msgspec.structs import replace
 from road_graphs.arrays import Array, rows_by_pattern
 from road_graphs.graphs.nodes import Nodes
 from road_graphs.graphs.options import NODE_TYPE_FEATURES
-from road_graphs.storage.features import PLACEMENT_ROLES, Feature
+from road_graphs.storage.features import Feature
 
 Transform = Literal["same", "flag", "size", "speed", "sine", "cosine", "missing"]
 _SMALLEST_SIZE = 1e-3
 _MAX_DEVIATIONS = 1e4
 # Shares of the range seen in training. Sizes get little, so that a swapped length and width shows.
 _MARGINS = {"size": 0.05, "same": 0.5, "speed": 0.5}
-_LARGEST_DENSE_EMBEDDING = 32
 
 
 class Input(msgspec.Struct, frozen=True):
@@ -118,11 +117,8 @@ def fit_inputs(features: Sequence[Feature], known_agents: Sequence[Nodes], engin
     return _with_correlations(inputs, known_agents)
 
 
-def describing_columns(inputs: Sequence[Input], features: Sequence[Feature]) -> list[int]:
-    """The inputs that say what an agent is, and not where it is and faces. A place in the image counts, as it
-    shows height above the road. A long embedding does not: one Gaussian a class cannot model it."""
-    is_long = sum(one.role == "embedding" for one in features) > _LARGEST_DENSE_EMBEDDING
-    names = {one.name for one in features if one.role not in (*PLACEMENT_ROLES, *["embedding"] * is_long)}
+def columns_of(inputs: Sequence[Input], features: Sequence[Feature], roles: Collection[str]) -> list[int]:
+    names = {one.name for one in features if one.role in roles}
     return [column for column, one in enumerate(inputs) if one.feature in names and one.transform != "missing"]
 
 

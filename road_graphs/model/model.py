@@ -1,7 +1,7 @@
 """A fitted model, from nodes to verdicts. Training, benchmarks, prediction and live scoring all use it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,9 +12,12 @@ from road_graphs.arrays import Array
 from road_graphs.belief.masses import MassFunctions
 from road_graphs.errors import RsgError
 from road_graphs.evidence.base import Evidence, Scores
+from road_graphs.evidence.scene_shift import SHIFTED_ABOVE
 from road_graphs.model.inputs import InputScaler
+from road_graphs.model.network_inputs import NetworkInputs
+from road_graphs.model.pooling import CONDUCT, SCENE_SHIFT, Findings, pooled
 from road_graphs.model.record import Calibration, ModelRecord
-from road_graphs.nn.heads import BeliefHead
+from road_graphs.nn.heads import BeliefHead, OpenWorldHead
 from road_graphs.nn.inference import Inference
 from road_graphs.nn.node_sets import NodeSet
 
@@ -29,11 +32,24 @@ class Verdicts:
     parts: Mapping[str, Array]
     """Each term's share, where there are several."""
     calibration: Calibration
+    conduct_score: Array | None = None
+    scene_shift: Array | None = None
+    clutter: Array | None = None
+    """The belief that the box is a false detection."""
 
     @property
     def flagged(self) -> Array:
-        threshold = self.calibration.flag_above
-        return self.ood_score > (np.inf if threshold is None else threshold)
+        return _above(self.ood_score, self.calibration.flag_above)
+
+    @property
+    def further(self) -> dict[str, Array]:
+        """By column name, what only some models give."""
+        found = {} if self.clutter is None else {"clutter": self.clutter}
+        if (conduct := self.conduct_score) is not None:
+            found |= {"conduct_score": conduct, "conduct_flagged": _above(conduct, self.calibration.conduct_above)}
+        if (shift := self.scene_shift) is not None:
+            found |= {"scene_shift": shift, "scene_shifted": shift > SHIFTED_ABOVE}
+        return found
 
     @property
     def plausible(self) -> Array:
@@ -59,8 +75,12 @@ class Model:
         return self.has_beliefs and bool(self.evidence)
 
     @cached_property
+    def inputs(self) -> NetworkInputs:
+        return NetworkInputs(self.record.inputs, self.record.context)
+
+    @property
     def scaler(self) -> InputScaler:
-        return InputScaler(self.record.inputs)
+        return self.inputs.scaler
 
     def predict(self, nodes: NodeSet, guarded: bool = True) -> Verdicts:
         """If `guarded`, inputs unlike all training data get no confident class. A network can be sure of anything."""
@@ -68,10 +88,27 @@ class Model:
         if guarded and self.record.inputs:
             is_unfamiliar = self.scaler.outside(nodes.x).any(axis=1) | self.scaler.is_blank(nodes.x)
             least_doubt = is_unfamiliar * self.record.doubt_out_of_range
-        return self.verdicts(nodes.logits, self.weigh(nodes), self.record.calibration, least_doubt)
+        scores, calibration = self.weigh(nodes), self.record.calibration
+        if scores and calibration.pooling:
+            scores = pooled(self.findings(nodes.logits, scores, nodes.boxes_seen), self.evidence, calibration.pooling)
+        verdicts = self.verdicts(nodes.logits, scores, calibration, least_doubt)
+        parts = dict(verdicts.parts)
+        conduct, shift = parts.pop(CONDUCT, None), parts.pop(SCENE_SHIFT, None)
+        if shift is not None and calibration.pooling and calibration.pooling.with_scene:
+            parts[SCENE_SHIFT] = shift
+        clutter = self._clutter(nodes.logits)
+        return replace(verdicts, parts=parts, conduct_score=conduct, scene_shift=shift, clutter=clutter)
+
+    def findings(self, logits: Tensor, scores: Scores, boxes_seen: Array) -> Findings:
+        kind, clutter = logits.numpy()[:, : len(self.record.class_names)].argmax(axis=1), self._clutter(logits)
+        return Findings(scores, kind, np.zeros(len(kind)) if clutter is None else clutter, boxes_seen)
+
+    def _clutter(self, logits: Tensor) -> Array | None:
+        head = self.inference.network.head
+        return head.clutter(logits) if self.record.knows_clutter and isinstance(head, OpenWorldHead) else None
 
     def weigh(self, nodes: NodeSet) -> Scores | None:
-        """The sum of the evidence."""
+        """Each term as it comes, and their sum."""
         if not self.evidence:
             return None
         terms = [_scores(one, nodes) for one in self.evidence]
@@ -97,6 +134,10 @@ class Model:
         return Verdicts(
             beliefs, discount.log_odds(scores.total) if discount else scores.total, scores.parts, calibration
         )
+
+
+def _above(scores: Array, threshold: float | None) -> Array:
+    return scores > (np.inf if threshold is None else threshold)
 
 
 def _scores(evidence: Evidence, nodes: NodeSet) -> Scores:

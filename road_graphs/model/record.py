@@ -5,15 +5,31 @@ from typing import Any
 import msgspec
 
 from road_graphs.belief.discounting import Discount
+from road_graphs.context.plan import ContextPlan
 from road_graphs.evidence.density import ClassDensity
 from road_graphs.model.inputs import Input
 
 
+class Pooling(msgspec.Struct, frozen=True):
+    knots: dict[str, list[float]]
+    """By the evidence's name: the scale that turns it into nats."""
+    allowances: list[float]
+    """By class: the nats that its agents get just for being rare or varied."""
+    for_youth: float
+    """Likewise for a track's first boxes, which are measured worst."""
+    ceiling: float
+    """How high those nats alone can lift a score."""
+    with_scene: bool
+
+
 class Calibration(msgspec.Struct, frozen=True, kw_only=True):
     temperature: float = 1.0
+    pooling: Pooling | None = None
+    """Without it, the terms are summed as they are."""
     discount: Discount | None = None
     flag_above: float | None = None
     """An `ood_score` above this is flagged. None flags nothing."""
+    conduct_above: float | None = None
     plausible_from: float = 0.0
     """A class is plausible if its upper probability reaches this."""
     nodes: int = 0
@@ -30,6 +46,9 @@ class ModelRecord(msgspec.Struct, frozen=True, kw_only=True):
     """The head's classes, in order."""
     inputs: list[Input] = []
     """Empty if the inputs are used as they come."""
+    context: ContextPlan | None = None
+    knows_clutter: bool = False
+    """Whether the head was shown false detections."""
     focal_sets: list[tuple[int, ...]] = []
     """Empty for any but a belief head."""
     evidence: list[StoredEvidence] = []

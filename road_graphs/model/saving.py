@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,9 @@ from torch import Tensor
 
 from road_graphs.errors import RsgError
 from road_graphs.evidence.base import Evidence
-from road_graphs.evidence.registry import make_evidence
+from road_graphs.evidence.registry import make_evidence, path_of
 from road_graphs.model.model import Model
+from road_graphs.model.network_inputs import NetworkInputs
 from road_graphs.model.record import ModelRecord, StoredEvidence
 from road_graphs.nn.encoder import EncoderFactory
 from road_graphs.nn.inference import Inference
@@ -25,8 +26,9 @@ from road_graphs.training.networks import make_encoder, make_head
 _EVIDENCE = "evidence/"
 
 
-def saved(model: Model, paths: Sequence[str | None]) -> tuple[ModelRecord, bytes]:
-    """`paths` say where the registry has each piece of evidence."""
+def saved(model: Model, own_names: Collection[str]) -> tuple[ModelRecord, bytes]:
+    """`own_names` are those of the user's own evidence."""
+    paths = [None if one.name in own_names else path_of(one) for one in model.evidence]
     tensors = dict(model.inference.network.state_dict())
     states = [_packed(one.state(), one.name, tensors) for one in model.evidence]
     apart = {name: tensor.detach().cpu().clone().contiguous() for name, tensor in tensors.items()}
@@ -46,7 +48,8 @@ def loaded(
     for one, stored in zip(evidence, record.evidence, strict=True):
         one.load_state(_unpacked(stored.state, tensors))
     with torch.random.fork_rng([]):
-        encoder, classes = make_encoder(config, len(record.inputs), own_encoder), len(record.class_names)
+        width, classes = len(NetworkInputs(record.inputs, record.context)), len(record.class_names)
+        encoder = make_encoder(config, width, own_encoder)
         network = next(filter(None, (one.own_network(encoder, classes) for one in evidence)), None)
         network = network or Network(encoder, make_head(config, encoder.widths[-1], classes, record.focal_sets or None))
     try:

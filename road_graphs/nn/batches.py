@@ -24,6 +24,8 @@ class Batch:
     """The outputs' classes."""
     weights: Tensor | None = None
     """Each output's share of the loss. Equal shares if none."""
+    nodes: Array | None = None
+    """Where each lies in the graph that it was cut from."""
 
     def to(self, device: torch.device) -> "Batch":
         if device.type == "cpu":

@@ -17,10 +17,11 @@ from road_graphs.nn.cpu.linear import NO_ROWS, Linear, linear, linear_backward, 
 from road_graphs.nn.cpu.losses import belief_gradient, softmax_gradient
 from road_graphs.nn.encoder import Encoder
 from road_graphs.nn.gatv2 import FusedGATv2Conv
-from road_graphs.nn.heads import BeliefHead, SoftmaxHead
+from road_graphs.nn.heads import BeliefHead, OpenWorldHead, SoftmaxHead
 from road_graphs.nn.network import Network
 
-_STOCK_PARTS = (Network, Encoder, FusedGATv2Conv, SoftmaxHead, BeliefHead, FocalSets, nn.ModuleList, nn.Linear)
+_HEADS = (SoftmaxHead, BeliefHead, OpenWorldHead)
+_STOCK_PARTS = (Network, Encoder, FusedGATv2Conv, *_HEADS, FocalSets, nn.ModuleList, nn.Linear)
 _HOOKS = ("forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks")
 
 

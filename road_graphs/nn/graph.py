@@ -7,6 +7,8 @@ import numpy as np
 import torch
 
 from road_graphs.arrays import Array
+from road_graphs.context.boxes import Derived
+from road_graphs.context.plan import ContextPlan
 from road_graphs.nn.adjacency import Adjacency
 from road_graphs.nn.batches import LAYERS, Batch, Neighbourhoods
 from road_graphs.nn.sparse import Features, dense, take_rows
@@ -24,8 +26,11 @@ class Graph:
     """Each window's first node, then the number of nodes."""
     measured: Array | None = None
     """`x` before missing values were filled in and wild ones clamped."""
-    is_new: Array | None = None
-    """For each node of a window, whether its agent is absent from the frame before."""
+    derived: Derived | None = None
+    """For each row of `x`, its context."""
+    context_plan: ContextPlan | None = None
+    track: Array | None = None
+    """In training, for each row of `x` a number for its agent, or -1."""
     shipped_edges: Array | None = None
     """If `adjacency` has added their reverses."""
     fan_out: int = 0
@@ -53,4 +58,4 @@ class Graph:
     def batch(self, outputs: Array, y: Array, hops: int | None, seed: int = 0) -> Batch:
         hops = LAYERS if self.fan_out else hops
         nodes, adjacencies = self.neighbourhoods.around(outputs, hops, self.fan_out, seed)
-        return Batch(self.inputs(nodes), adjacencies, torch.from_numpy(y))
+        return Batch(self.inputs(nodes), adjacencies, torch.from_numpy(y), nodes=nodes)

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from road_graphs.arrays import Array
 from road_graphs.belief.focal_sets import FocalSets
 from road_graphs.belief.loss import BeliefLoss, smoothed
 from road_graphs.belief.masses import MassFunctions
@@ -75,6 +77,11 @@ class BeliefHead(Head):
         self.hidden = nn.Linear(features, features)
         self.output = nn.Linear(features, len(self.focal_sets))
 
+    @property
+    def known_sets(self) -> FocalSets:
+        """Those of `mass_functions`."""
+        return self.focal_sets
+
     def forward(self, z: Tensor) -> Tensor:
         hidden = nn.functional.linear(z, self.hidden.weight, self.hidden.bias).relu_()
         return nn.functional.linear(hidden, self.output.weight, self.output.bias)
@@ -87,3 +94,31 @@ class BeliefHead(Head):
 
     def mass_functions(self, logits: Tensor) -> MassFunctions:
         return self.focal_sets.mass_functions(logits.to(torch.float64, copy=True).sigmoid_())
+
+
+class OpenWorldHead(BeliefHead):
+    """A belief head with two further outcomes: a false detection, and an agent of none of the classes.
+
+    Its labels are the classes' numbers, then those two. Its mass functions are given that neither holds.
+    """
+
+    def __init__(
+        self, features: int, classes: int, larger_sets: Iterable[Sequence[int]] = (), loss: BeliefLoss | None = None
+    ) -> None:
+        known_sets = FocalSets(classes, larger_sets)
+        super().__init__(features, classes + 2, known_sets.sets, loss)
+        self.classes, self._known_sets = classes, known_sets
+
+    @property
+    def known_sets(self) -> FocalSets:
+        return self._known_sets
+
+    def mass_functions(self, logits: Tensor) -> MassFunctions:
+        of_known = torch.cat([logits[:, : self.classes], logits[:, self.classes + 2 :]], dim=1)
+        logs = nn.functional.logsigmoid(of_known.double())
+        beliefs = (logs - logs[:, : self.classes].logsumexp(dim=1, keepdim=True)).clamp_(max=0).exp_()
+        return self.known_sets.mass_functions(beliefs)
+
+    def clutter(self, logits: Tensor) -> Array:
+        """The belief that a box is a false detection."""
+        return np.asarray(logits[:, self.classes].double().sigmoid().numpy())

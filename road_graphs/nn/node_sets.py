@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from road_graphs.arrays import Array
+from road_graphs.context.boxes import Derived
+from road_graphs.context.plan import ContextPlan
 from road_graphs.nn.graph import Graph
 from road_graphs.nn.inference import Inference
 from road_graphs.nn.network import Network
@@ -24,6 +27,10 @@ class NodeSet:
     track: Array | None = None
     """In fitting, equal for the boxes of one agent."""
     inference: Inference | None = None
+    sequence: Array | None = None
+    """In fitting on driving data, equal for the boxes of one sequence."""
+    kept: dict[str, Any] = field(default_factory=dict)
+    """What evidence remembers of earlier frames. Live scoring passes it on from each frame to the next."""
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -44,6 +51,38 @@ class NodeSet:
         if self.graph.rows is None and self.nodes is self.graph.all_nodes:
             return self.graph.measured
         return self.graph.measured.take(self.graph.rows_of(self.nodes), axis=0)
+
+    @cached_property
+    def derived(self) -> Derived:
+        assert self.graph.derived is not None, "these nodes have no context"
+        return self.graph.derived.take(self.graph.rows_of(self.nodes))
+
+    @property
+    def context_plan(self) -> ContextPlan:
+        assert self.graph.context_plan is not None, "these nodes have no context"
+        return self.graph.context_plan
+
+    @property
+    def remembered(self) -> Array:
+        """`x`, with measurements averaged along each track if the model has a context."""
+        return self.x if self.graph.derived is None else self.derived.remembered
+
+    @property
+    def boxes_seen(self) -> Array:
+        """Of each node's track so far; infinitely many where nothing counts them."""
+        return np.full(len(self), np.inf) if self.graph.derived is None else self.derived.boxes_seen
+
+    @cached_property
+    def track_shares(self) -> Array:
+        """They sum to 1 over each track."""
+        if self.track is None:
+            return np.ones(len(self))
+        _, track, lengths = np.unique(self.track, return_inverse=True, return_counts=True)
+        return np.asarray(1 / lengths[track])
+
+    def likeliest(self, classes: int) -> Array:
+        """The known class with the greatest logit."""
+        return np.asarray(self.logits.numpy()[:, :classes].argmax(axis=1))
 
     @cached_property
     def logits(self) -> Tensor:

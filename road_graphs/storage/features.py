@@ -32,6 +32,10 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.role in PLACEMENT_ROLES and not self.in_ego_frame
 
     @property
+    def is_placement(self) -> bool:
+        return self.role in PLACEMENT_ROLES or (self.role == "image_box" and not self.is_extent)
+
+    @property
     def is_extent(self) -> bool:
         return self.role == "size" or (self.role == "image_box" and self.axis in ("width", "height"))
 

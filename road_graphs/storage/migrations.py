@@ -49,12 +49,13 @@ def run_from_version_1(manifest: Record) -> None:
     plan["features"] = plan["graphs"]["features"]
     manifest["experiment"] = {name: plan.pop(name) for name in ("preset", "seed", "config")}
     manifest["experiment"]["task"] = plan | {"type": "driving"}
+    manifest["experiment"]["config"] |= {"context": False, "impostors": 0.0}
     for number, epoch in enumerate(manifest["history"], 1):
         epoch["number"] = number
     if density := model.pop("density"):
         weight = manifest["experiment"]["config"]["ambiguity_weight"]
         model["evidence"] = [
-            {"path": "surprise.Surprise", "state": {"density": density, "derived_speed": None}},
+            {"path": "surprise.Surprise", "state": {"density": density}},
             {"path": "ambiguity.Ambiguity", "state": {"weight": weight, "classes": len(model["class_names"])}},
         ]
     # Only means and deviations were stored. They are enough for a warning, but the scores must stay as they were.

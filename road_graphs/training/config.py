@@ -46,15 +46,15 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     edges: bool = True
     both_directions: bool = True
 
-    epochs: Positive = 10
-    min_steps: Count = 200
-    max_steps: Count = 4000
+    epochs: Positive = 4
+    min_steps: Count = 400
+    max_steps: Count = 2000
     batch_size: Positive = 16
     learning_rate: Annotated[float, Meta(gt=0, le=10)] = 5e-3
     weight_decay: Weight = 0.0
     cosine_decay: bool = True
     patience: Count = 0
-    class_weight_power: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    class_weight_power: Annotated[float, Meta(ge=0, le=1)] = 0.25
     label_smoothing: Share = 0.0
     feature_noise: Weight = 1.0
 
@@ -68,11 +68,16 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     margin: Share = 0.0
 
     features: Literal["engineered", "raw"] = "engineered"
+    context: bool = True
+    memory: bool = True
+    neighbours: bool = True
+    confidence: bool = True
+    impostors: Share = 0.25
     held_out: Literal["remove", "mask"] = "remove"
     causal: bool = True
     novelty: bool = True
     ambiguity_weight: Weight = 1.0
-    temperature: bool = False
+    temperature: bool = True
     calibration_folds: Annotated[int, Meta(ge=0, le=100)] = 3
     false_alarm_rate: Rate = 0.05
     coverage: Rate = 0.95
@@ -88,6 +93,11 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
             return msgspec.convert(msgspec.structs.asdict(self) | unbounded | dict(changes), Config)
         except msgspec.ValidationError as error:
             raise RsgError(f"{origin} has a bad value: {error}. See docs/configuration.md.") from error
+
+    @property
+    def for_the_network(self) -> "Config":
+        """Equal for models that can share a network."""
+        return msgspec.structs.replace(self, model="", temperature=False, ambiguity_weight=0.0)
 
     def epochs_for(self, steps_per_epoch: int) -> int:
         epochs = max(self.epochs, math.ceil(self.min_steps / steps_per_epoch))
@@ -106,6 +116,10 @@ PAPER = Config(
     cosine_decay=False,
     focal_budget=64,
     features="raw",
+    context=False,
+    class_weight_power=0.0,
+    impostors=0.0,
+    temperature=False,
     held_out="mask",
     causal=False,
     novelty=False,
@@ -123,6 +137,9 @@ BENCHMARK = Config(
     cosine_decay=False,
     patience=30,
     feature_noise=0.0,
+    impostors=0.0,
+    class_weight_power=0.0,
+    temperature=False,
     warmup_epochs=5,
     penalty="absolute",
 )

@@ -11,7 +11,7 @@ from road_graphs.belief.budgets import confusion_budget, overlap_budget, power_s
 from road_graphs.belief.focal_sets import ClassSet
 from road_graphs.belief.loss import BeliefLoss
 from road_graphs.nn.encoder import Encoder, EncoderFactory, OwnEncoder
-from road_graphs.nn.heads import BeliefHead, Head, SoftmaxHead
+from road_graphs.nn.heads import BeliefHead, Head, OpenWorldHead, SoftmaxHead
 from road_graphs.nn.inference import Inference
 from road_graphs.nn.network import Network
 from road_graphs.training.config import Config, Epoch
@@ -33,7 +33,7 @@ def make_head(config: Config, width: int, classes: int, larger_sets: Sequence[Se
     if larger_sets is None:
         return SoftmaxHead(width, classes, config.label_smoothing)
     loss = BeliefLoss(config.alpha, config.beta, config.penalty == "absolute", config.label_smoothing, config.margin)
-    return BeliefHead(width, classes, larger_sets, loss)
+    return (OpenWorldHead if config.impostors else BeliefHead)(width, classes, larger_sets, loss)
 
 
 @dataclass
@@ -67,7 +67,7 @@ class Training:
     def network(self, belief: bool = False, member: int = 0) -> tuple[Network, list[Epoch]]:
         """Trained on first use."""
         config, job = self.config, self.job.part(self.task.job_name("rsgnn" if belief else "vanilla", member))
-        key = job.name, replace(config, model="", temperature=False)
+        key = job.name, config.for_the_network
         if key not in self.shared.networks:
             with job.seeded("encoder"):
                 encoder = self.encoder()
@@ -79,7 +79,9 @@ class Training:
         return self.shared.networks[key]
 
     def fit(self, model: torch.nn.Module, hops: int | None, job: Job) -> list[Epoch]:
-        return fit(model, self.task.batches(hops), self.config, job, self.task.validation_batches(hops), self.on_epoch)
+        is_open = isinstance(model, Network) and isinstance(model.head, OpenWorldHead)
+        batches = self.task.open_world_batches(hops) if is_open else self.task.batches(hops)
+        return fit(model, batches, self.config, job, self.task.validation_batches(hops), self.on_epoch)
 
 
 def _larger_sets(

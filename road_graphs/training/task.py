@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from road_graphs.context.plan import ContextPlan
 from road_graphs.nn.batches import Batch
 from road_graphs.nn.node_sets import NodeSet
 
@@ -38,8 +39,10 @@ class Task:
     """Driving: the inputs that say what an agent is, and not where."""
     deviations: Sequence[float]
     """Driving: what each input was divided by."""
-    derived_speed: tuple[int, float] | None = None
-    """Driving: the input of a speed worked out from positions, and the value that a track's first box has there."""
+    embedding_columns: Sequence[int] = ()
+    context: ContextPlan | None = None
+    counts_scene_shift: bool = False
+    """Whether it is part of novelty, as it is against another dataset."""
     has_gate: bool
 
     @property
@@ -57,6 +60,10 @@ class Task:
         raise NotImplementedError
 
     def batches(self, hops: int | None) -> Batches:
+        raise NotImplementedError
+
+    def open_world_batches(self, hops: int | None) -> Batches:
+        """With false detections and impostors too, labelled as `OpenWorldHead` asks."""
         raise NotImplementedError
 
     def validation_batches(self, hops: int | None) -> list[Batch]:

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,7 +16,7 @@ from road_graphs.experiments.results import Row
 from road_graphs.experiments.runner import Options, Series, run_series
 from road_graphs.experiments.runs import Run
 from road_graphs.graphs.shards import Graphs
-from road_graphs.graphs.windows import Windowing, in_ticks
+from road_graphs.graphs.windows import in_ticks
 from road_graphs.metrics.records import Evaluation, EvaluationManifest, Metrics
 from road_graphs.storage.fingerprints import value_digest
 from road_graphs.storage.publishing import publish
@@ -115,15 +114,12 @@ def _unseen_test_split(run: Run, graphs: Graphs) -> Subset:
     task, manifest = run.manifest.experiment.driving, graphs.manifest
     require_features(task.features, manifest.features, graphs.folder)
     require_splits(graphs, "test")
-    test, windowing = (
-        Subset.of_splits(graphs, "test"),
-        Windowing.of(task.graphs.options, manifest, task.graphs.frame_rate_hz),
-    )
+    test, windowing = Subset.of_splits(graphs, "test"), task.windowing(manifest)
     require_paces(windowing, sorted(test.sequences), graphs.folder)
     window, step = windowing.length, in_ticks(windowing.step, windowing.usual_pace)
     if not run.manifest.experiment.config.causal and (manifest.options.window, manifest.options.step) != (window, step):
         raise RsgError(f"{graphs.folder} is windowed unlike the run. Build it with --window {window} --step {step}.")
-    test = replace(test, other_windowing=windowing)
+    test = test.at(windowing)
     # The paper's fold shares a video between val and test by design.
     if manifest.fingerprint == task.graphs.fingerprint and task.cv_fold is None:
         return test

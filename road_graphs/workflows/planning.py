@@ -12,6 +12,7 @@ from road_graphs.experiments.experiment import Experiment, OwnNames
 from road_graphs.experiments.published import PAPER_OOD_CLASSES
 from road_graphs.graphs.options import SPLITS
 from road_graphs.graphs.shards import Graphs
+from road_graphs.graphs.windows import in_ticks, pace_of
 from road_graphs.storage.features import Feature, names_of
 from road_graphs.storage.workspace import PathLike, Workspace
 from road_graphs.tasks.benchmark.spec import BenchmarkSpec
@@ -27,6 +28,7 @@ _ENCODER_KEYS = ("heads", "head_size", "hidden", "dropout", "skip_connections")
 _DRIVING_KEYS = {
     *("model", "edges", "class_weight_power", "feature_noise", "features", "held_out", "causal", "novelty"),
     *("ambiguity_weight", "calibration_folds", "false_alarm_rate", "coverage", "shards_in_memory"),
+    *("context", "memory", "neighbours", "confidence", "impostors"),
 }
 _DEFAULT_FOLDS = 10
 _POWER_SET_UP_TO_CLASSES = 8
@@ -66,6 +68,8 @@ def driving_experiments(
     configs = (
         preset_config(preset, task.graphs.dataset, name, METHODS[name].belief).updated(settings) for name in names
     )
+    if not settings.get("confidence", True):
+        task = replace(task, features=[one for one in task.features if one.role != "confidence"])
     return [Experiment(task=task, preset=preset, seed=seed, config=config, own=own) for config in configs]
 
 
@@ -114,8 +118,8 @@ def benchmark_experiments(
 
 def fold_count(task: DrivingSpec, wanted: int | None) -> int:
     """One log a fold, up to ten folds."""
-    if task.ood_graphs is not None or task.graphs.options.fold == "paper":
-        raise RsgError("--cv needs one dataset split by whole sequences. Leave it out, or use another setting or fold.")
+    if task.graphs.options.fold == "paper":
+        raise RsgError("--cv needs data that is split by whole sequences. Leave it out, or use another --fold.")
     everything = Subset.of_splits(task.graphs.open(), *SPLITS)
     logs = len(everything.folds(len(everything.sequences)))
     folds = min(logs, _DEFAULT_FOLDS) if wanted is None else wanted
@@ -185,7 +189,15 @@ def _driving_spec(
         ood_classes=held_out,
         features=features,
         zero_padded=padded,
+        shared_pace=None if other is None or preset == "paper" else _shared_pace(own, other),
     )
+
+
+def _shared_pace(own: Graphs, other: Graphs) -> tuple[float | None, int]:
+    """The slower side's frame rate, and the step at that rate which is nearest to the training data's own."""
+    rate_hz, step = own.manifest.frame_rate_hz, own.manifest.options.step
+    pace = pace_of(rate_hz, other.manifest.frame_rate_hz)
+    return (other.manifest.frame_rate_hz, in_ticks(step, 1 / pace)) if pace > 1 else (rate_hz, step)
 
 
 def _held_out_classes(setting: str, graphs: Graphs, wanted: Iterable[str] | str | None) -> list[str]:

@@ -131,7 +131,7 @@ def predict(
     content, where = tracks.manifest.content, tracks.manifest.source or tracks.folder
     view = max(content.views, key=lambda name: len(find_features(spec.features, content.views[name])))
     matches = require_features(spec.features, content.views[view], where)
-    windowing = Windowing.of(spec.graphs.options, content, spec.graphs.frame_rate_hz)
+    windowing = spec.windowing(content)
     require_paces(windowing, [one.name for one in content.sequences], where)
     if windowing.usual_pace > 1:
         log.info(
@@ -218,7 +218,7 @@ def _predict_part(task: _PartTask) -> tuple[Counter[str], OutOfRange]:
     nodes, topology = at_pace(nodes, features, task.windowing), causal_topology(nodes, task.windowing)
     with torch_threads(task.threads):
         model, matched = run.model(task.device), as_needed(nodes, task.matches)
-        outputs = outputs_of(model, matched, topology, nodes.is_agent, causal=True, edges=experiment.config.edges)
+        outputs = outputs_of(model, matched, topology, task.windowing, causal=True, edges=experiment.config.edges)
         rows = prediction_rows(model, nodes, topology, outputs, features, guarded=True)
     rows = rows.append_column(
         "synthetic", pa.repeat(content.synthetic or experiment.driving.graphs.synthetic, len(rows))

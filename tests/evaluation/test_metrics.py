@@ -7,7 +7,7 @@ from sklearn import metrics as sk
 
 from road_graphs import classification_metrics, detection_metrics
 from road_graphs.experiments.results import Row
-from road_graphs.metrics.catalogue import in_table
+from road_graphs.metrics.catalogue import METRICS, in_table
 from road_graphs.metrics.curves import Ranking
 from road_graphs.metrics.predictions import Predictions
 from road_graphs.metrics.resampling import paired_differences, track_intervals
@@ -78,9 +78,20 @@ def test_the_gate_by_hand():
     rows = rows.assign(
         timestamp_s=rows["frame"] * 10, is_ood=rows["label"] == "bike", sequence="s", is_foreign=False, p_car=1.0
     )
-    assert [metric.function(Predictions(rows)) for metric in in_table("gate")] == pytest.approx(
-        [3 / 6, 1 / 2, 4, 1, 1, 5 / 6, 7 / 6]
+    scored = Predictions(rows.assign(scene_shifted=rows["frame"] > 0, conduct_flagged=rows["frame"] == 3))
+    assert [metric.function(scored) for metric in in_table("gate")] == pytest.approx(
+        [1, 0, 1 / 6, 3 / 6, 1 / 2, 4, 1, 1, 5 / 6, 7 / 6]
     )
+
+
+def test_clutter_counts_as_not_novel_only_where_a_metric_says_so(monkeypatch):
+    monkeypatch.setattr("road_graphs.metrics.catalogue._TOP_TRACKS", 2)
+    rows = pd.DataFrame({"track": list("abcd"), "label": ["car", "bike", None, "bike"], "ood_score": [0, 1, 2, 3.0]})
+    rows = rows.assign(
+        is_ood=rows["label"] == "bike", sequence="s", is_foreign=False, p_car=1.0, clutter=[0, 0, 0.5, 1]
+    )
+    names = ("auroc_ood_score", "auroc_with_clutter", "clutter_auroc", "novel_in_top_50", "accuracy")
+    assert [METRICS[name].function(Predictions(rows)) for name in names] == pytest.approx([1, 3 / 4, 2 / 3, 1, 1])
 
 
 def predictions_with(right, scores=0.0, boxes=50):

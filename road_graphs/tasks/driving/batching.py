@@ -4,20 +4,25 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
 
-from road_graphs.arrays import Array, offsets, pair_keys, ranges
+from road_graphs.arrays import Array, kept_apart, offsets, pair_keys, ranges
+from road_graphs.context.boxes import Derived
 from road_graphs.graphs.nodes import Nodes
 from road_graphs.graphs.options import ShardInfo
-from road_graphs.graphs.topology import SAME_TRACK, Topology
-from road_graphs.model.inputs import InputScaler
+from road_graphs.graphs.topology import Topology
+from road_graphs.graphs.windows import Windowing
+from road_graphs.model.network_inputs import NetworkInputs
 from road_graphs.nn.adjacency import Adjacency
 from road_graphs.nn.batches import LAYERS, Batch
 from road_graphs.nn.graph import Graph
 from road_graphs.nn.node_sets import NodeSet
 from road_graphs.nn.sparse import dense
+from road_graphs.tasks.driving.contexts import derive
+from road_graphs.tasks.driving.impostors import Impostors
 from road_graphs.tasks.driving.subsets import Subset
 from road_graphs.training.config import Config
 from road_graphs.training.devices import rank_and_world
@@ -25,44 +30,61 @@ from road_graphs.training.devices import rank_and_world
 
 @dataclass(frozen=True)
 class Prepared:
-    """A shard's windows, and which of their nodes to train on or score."""
+    """A shard's nodes, as a model reads them."""
 
+    nodes: Nodes
     x: Array
     """Scaled, NaN where missing."""
+    derived: Derived | None
     y: Array
-    """For each row, its position among the head's classes, or -1."""
-    track: Array
-    topology: Topology
-    is_output: Array
+    """For each row, its label for the head; or -1, if it gives no output."""
 
     @classmethod
-    def of(cls, scaler: InputScaler, nodes: Nodes, topology: Topology, y: Array, causal: bool) -> "Prepared":
-        """Rows with a `y` give outputs. Edges run both ways in time, so only a last frame is free of the future."""
-        is_output = (y >= 0)[topology.rows]
-        if causal:
-            is_output &= nodes.frame[topology.rows] == topology.per_node(nodes.frame[topology.last_rows])
-        return cls(scaler.of(nodes), y, pair_keys(nodes.sequence, nodes.track), topology, is_output)
+    def of(cls, inputs: NetworkInputs, nodes: Nodes, windowing: Windowing, y: Array) -> "Prepared":
+        x = inputs.scaler.of(nodes)
+        return cls(nodes, x, derive(inputs.plan, nodes, x, windowing) if inputs.plan else None, y)
 
 
-def side_by_side(shards: Sequence[Prepared], scaler: InputScaler, edges: bool) -> NodeSet:
-    """The outputs of these shards, in one graph of all their windows."""
-    topology = Topology.concatenate([shard.topology for shard in shards], [len(shard.x) for shard in shards])
-    x, y, is_output = (np.concatenate([getattr(one, name) for one in shards]) for name in ("x", "y", "is_output"))
+def alone(shards: Sequence[Prepared], inputs: NetworkInputs) -> NodeSet:
+    """The outputs of these shards, in a graph that no network can read."""
+    x, y = (np.concatenate([getattr(one, name) for one in shards]) for name in ("x", "y"))
+    graph = Graph(torch.from_numpy(x), Adjacency.loops_only(len(x)), measured=x, **_context(shards, inputs))
+    rows, sequence = np.flatnonzero(y >= 0), kept_apart([one.nodes.sequence for one in shards])
+    return NodeSet(graph, rows, y[rows], _tracks(shards)[rows], sequence=sequence[rows])
+
+
+def side_by_side(
+    shards: Sequence[tuple[Prepared, Topology]], inputs: NetworkInputs, causal: bool, edges: bool
+) -> NodeSet:
+    """The outputs of these shards, in one graph of all their windows.
+
+    Edges run both ways in time, so only a last frame is free of the future. If `causal`, no other gives outputs.
+    """
+    tables = [one for one, _ in shards]
+    topology = Topology.concatenate([topology for _, topology in shards], [len(one.x) for one in tables])
+    x, y = (np.concatenate([getattr(one, name) for one in tables]) for name in ("x", "y"))
+    is_output, frame = (y >= 0)[topology.rows], np.concatenate([one.nodes.frame for one in tables])
+    if causal:
+        is_output &= frame[topology.rows] == topology.per_node(frame[topology.last_rows])
     size, outputs = len(topology.rows), np.flatnonzero(is_output)
     shift = np.repeat(topology.node_bounds[:-1].astype(np.int32), np.diff(topology.edge_bounds))
-    source, target, is_new = topology.source + shift, topology.target + shift, np.ones(size, bool)
-    is_new[target[(topology.edge_type == SAME_TRACK) & (source < target)]] = False
+    source, target = topology.source + shift, topology.target + shift
     adjacency = Adjacency.from_arrays(source, target, size, size) if edges else Adjacency.loops_only(size)
-    graph = Graph(torch.from_numpy(scaler.filled(x)), adjacency, topology.rows, topology.node_bounds, x, is_new)
-    track = distinct_tracks([shard.track for shard in shards])
-    rows = topology.rows[outputs]
-    return NodeSet(graph, outputs, y[rows].astype(np.int64), track[rows])
+    context, track, rows = _context(tables, inputs), _tracks(tables), topology.rows[outputs]
+    read = torch.from_numpy(inputs(x, context["derived"]))
+    graph = Graph(read, adjacency, topology.rows, topology.node_bounds, x, track=track, **context)
+    sequence = kept_apart([one.nodes.sequence for one in tables])
+    return NodeSet(graph, outputs, y[rows].astype(np.int64), track[rows], sequence=sequence[rows])
 
 
-def distinct_tracks(by_shard: Sequence[Array]) -> Array:
-    """Each shard numbers its tracks from 0."""
-    shifts = offsets(np.array([track.max(initial=0) + 1 for track in by_shard]))
-    return np.concatenate([track + shift for track, shift in zip(by_shard, shifts, strict=False)])
+def _context(shards: Sequence[Prepared], inputs: NetworkInputs) -> dict[str, Any]:
+    derived = [one.derived for one in shards if one.derived]
+    return {"derived": Derived.joined(derived) if derived else None, "context_plan": inputs.plan}
+
+
+def _tracks(shards: Sequence[Prepared]) -> Array:
+    track = kept_apart([pair_keys(one.nodes.sequence, one.nodes.track + 1) for one in shards])
+    return np.where(np.concatenate([one.nodes.is_agent for one in shards]), track, -1)
 
 
 def window_of(outputs: NodeSet) -> Array:
@@ -84,11 +106,17 @@ class TrainingBatches:
     """
 
     def __init__(
-        self, subset: Subset, load: Callable[[Sequence[ShardInfo]], NodeSet], classes: int, config: Config
+        self,
+        subset: Subset,
+        load: Callable[[Sequence[ShardInfo]], NodeSet],
+        classes: int,
+        config: Config,
+        jitter: Array | None,
+        impostors: Impostors | None = None,
     ) -> None:
+        """`jitter` is the deviation of the noise to add to each input."""
         self.hops: int | None = LAYERS
-        self.jitter: Array | None = None
-        """The deviation of the noise to add to each input."""
+        self._jitter, self._impostors = jitter, impostors
         self._subset, self._load, self._config = subset, load, config
         self._groups = math.ceil(len(subset.shards) / config.shards_in_memory)
         self._resident = load(subset.shards) if self._groups == 1 else None
@@ -123,7 +151,9 @@ class TrainingBatches:
         for start, stop in pairwise(np.searchsorted(step[own], range(math.ceil(len(order) / size) + 1)).tolist()):
             batch = outputs.graph.batch(nodes[start:stop], y[start:stop], self.hops)
             batch.weights = torch.from_numpy(shares[start:stop])
-            if self.jitter is not None:  # With a generator of its own: ranks draw unequally many numbers.
+            if self._impostors:
+                self._impostors.plant(batch, outputs.graph, rng)
+            if self._jitter is not None:  # With a generator of its own: ranks draw unequally many numbers.
                 x = dense(batch.x).numpy()
-                x += np.random.default_rng(rng.integers(2**31)).standard_normal(x.shape, np.float32) * self.jitter
+                x += np.random.default_rng(rng.integers(2**31)).standard_normal(x.shape, np.float32) * self._jitter
             yield batch

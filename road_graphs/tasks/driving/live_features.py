@@ -1,24 +1,39 @@
 """A pushed frame's columns as a run's features, by the rules for a table's columns."""
 
+import logging
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from road_graphs.arrays import Array
+from road_graphs.context.plan import ContextPlan
 from road_graphs.errors import RsgError
 from road_graphs.limits import MAX_FEATURE_MAGNITUDE
 from road_graphs.motion import MEMORY_S, ground_speed
-from road_graphs.sources.table.layout import EGO, Kind, recognise
+from road_graphs.sources.table.layout import EGO, Kind, Layout, recognise
 from road_graphs.sources.table.measurements import LARGEST_FRACTION, Measurements
 from road_graphs.sources.table.spellings import plain_name
-from road_graphs.storage.features import SPEED, names_of
-from road_graphs.storage.tracks import WORLD_POSE, IngestOptions
+from road_graphs.storage.features import DETECTOR_SCORE, SPEED, names_of, with_role
+from road_graphs.storage.tracks import EGO_POSE, WORLD_POSE, IngestOptions
 from road_graphs.tasks.driving.matching import Match, require_features
 from road_graphs.tasks.driving.spec import DrivingSpec
+
+log = logging.getLogger(__name__)
+
+
+class Reading(NamedTuple):
+    """Whatever is missing is NaN."""
+
+    features: Array
+    """The run's, by tracks."""
+    world: Array
+    ego: Array
+    confidence: Array
+    categories: list[Any] | None
 
 
 @dataclass(frozen=True)
@@ -30,12 +45,26 @@ class _Form:
     matches: list[Match]
     latitude: float
     is_plain: bool
+    needed: list[str]
 
 
 class LiveFeatures:
-    def __init__(self, spec: DrivingSpec, rate_hz: float, speed_lag: int, image_size: tuple[int, int] | None) -> None:
+    def __init__(
+        self,
+        spec: DrivingSpec,
+        plan: ContextPlan | None,
+        rate_hz: float,
+        speed_lag: int,
+        image_size: tuple[int, int] | None,
+    ) -> None:
         self._spec, self._rate_hz, self._speed_lag, self._image_size = spec, rate_hz, speed_lag, image_size
-        self.column_names = spec.graphs.measured_columns or names_of(spec.features)
+        self._uses_places = plan is not None
+        self._reads_score = bool(plan and plan.confidence and not with_role(spec.features, "confidence"))
+        self._reads_category = bool(plan and plan.categories)
+        of_detector = [*[DETECTOR_SCORE.name] * self._reads_score, *["category"] * self._reads_category]
+        self.column_names = list(
+            dict.fromkeys([*(spec.graphs.measured_columns or names_of(spec.features)), *of_detector])
+        )
         self.reset()
 
     def reset(self) -> None:
@@ -43,25 +72,31 @@ class LiveFeatures:
         self._paths: OrderedDict[Hashable, list[tuple[int, float, float, float]]] = OrderedDict()
         """Each track's latest frame numbers, times, x and y; the track seen longest ago first."""
 
-    def read(self, frame: int, tracks: Sequence[Hashable], pushed: Mapping[str, Any]) -> Array:
-        """The run's features by tracks, NaN where missing."""
+    def read(self, frame: int, tracks: Sequence[Hashable], pushed: Mapping[str, Any]) -> Reading:
         names = list(pushed.keys())
         if self._form is None or self._form[0] != names:
             self._form = names, self._recognised(pushed, tracks)
-        form = self._form[1]
-        needed = form.measurements.layout.measured
-        if form.is_plain:
-            needed = list(dict.fromkeys(form.measurements.sources[found][0] for found, _ in form.matches))
-        values = _values(form, needed, pushed, tracks)
+        form, unknown = self._form[1], np.full(len(tracks), np.nan)
+        layout = form.measurements.layout
+        values = _values(layout, form.needed, form.pushed_name, pushed, tracks)
+        confidence, categories = values.get(layout.column_of.get("confidence", ""), unknown), None
+        if self._reads_category and (
+            name := "category" if "category" in form.pushed_name else layout.column_of.get("label")
+        ):
+            categories = list(pushed[form.pushed_name[name]])
+            if len(categories) != len(tracks):
+                raise RsgError(f"{name} must hold one class for each of the {len(tracks)} tracks.")
         if not form.is_plain:
-            values = form.measurements.of(values, form.latitude)
+            values = form.measurements.of(values, form.latitude) | form.measurements.ego_pose(values)
             if any(found == SPEED for found, _ in form.matches):
                 values[SPEED.name] = self._speeds(frame, self._time(form, frame, pushed), tracks, values)
-        return np.array([values[found.name] * factor for found, factor in form.matches], np.float32)
+        features = np.array([values[found.name] * factor for found, factor in form.matches], np.float32)
+        world, ego = (np.array([values.get(name, unknown) for name in pose]).T for pose in (WORLD_POSE, EGO_POSE))
+        return Reading(features, world, ego, confidence, categories)
 
     def _recognised(self, pushed: Mapping[str, Any], tracks: Sequence[Hashable]) -> _Form:
         graphs, pushed_name = self._spec.graphs, {plain_name(str(name)): name for name in pushed.keys()}  # noqa: SIM118 (a data frame)
-        expected = set(map(plain_name, self.column_names))
+        expected = set(map(plain_name, self.column_names)) - {"category"}
         arrays = {name: _numbers(pushed[own]) for name, own in pushed_name.items()}
         widths = {name: one.shape[1] for name, one in arrays.items() if one is not None and one.shape[1:] > (1,)}
         kinds: dict[str, Kind] = {
@@ -69,17 +104,23 @@ class LiveFeatures:
             for name, one in arrays.items()
         }
         layout = replace(recognise(kinds, IngestOptions(known_roles=graphs.known_roles), "this frame"), widths=widths)
-        form = _Form(pushed_name, Measurements(layout), [], 0, False)
         telling = [layout.column_of[meaning] for meaning in (*layout.box_form, "lat") if layout.has(meaning)]
-        largest = {n: np.fmax.reduce(one) for n, one in _values(form, telling, pushed, tracks).items()}
+        largest = {n: np.fmax.reduce(one) for n, one in _values(layout, telling, pushed_name, pushed, tracks).items()}
         are_fractions = not any(largest[layout.column_of[meaning]] > LARGEST_FRACTION for meaning in layout.box_form)
         measurements = Measurements(layout, self._image_size, are_fractions)
         # A dataset's positions are relative to the vehicle, so without its pose they give no speed over the ground.
         may_derive = bool(graphs.measured_columns) or layout.has(*EGO)
         available = [one for one in measurements.sources if may_derive or one != SPEED]
         matches = list(require_features(self._spec.features, available, "this frame").values())
-        is_plain = all(measurements.is_plain(found) for found, _ in matches)
-        return _Form(pushed_name, measurements, matches, largest.get(layout.column_of.get("lat", ""), 0), is_plain)
+        has_places = self._uses_places and may_derive and measurements.has_places
+        is_plain = not has_places and all(measurements.is_plain(found) for found, _ in matches)
+        needed = [measurements.sources[found][0] for found, _ in matches] if is_plain else list(layout.measured)
+        if self._reads_score and layout.has("confidence"):
+            needed.append(layout.column_of["confidence"])
+        elif self._reads_score:
+            log.warning("The run reads a detector's score, and these frames have none. Push %s.", DETECTOR_SCORE.name)
+        latitude = largest.get(layout.column_of.get("lat", ""), 0)
+        return _Form(pushed_name, measurements, matches, latitude, is_plain, list(dict.fromkeys(needed)))
 
     def _time(self, form: _Form, frame: int, pushed: Mapping[str, Any]) -> float:
         name = form.measurements.layout.column_of.get("timestamp")
@@ -112,11 +153,15 @@ def _numbers(column: Any) -> Array | None:
 
 
 def _values(
-    form: _Form, names: Sequence[str], pushed: Mapping[str, Any], tracks: Sequence[Hashable]
+    layout: Layout,
+    names: Sequence[str],
+    pushed_name: Mapping[str, Any],
+    pushed: Mapping[str, Any],
+    tracks: Sequence[Hashable],
 ) -> dict[str, Array]:
-    layout, values = form.measurements.layout, dict[str, Array]()
+    values = dict[str, Array]()
     for name in names:
-        column, width = _numbers(pushed[form.pushed_name[name]]), layout.widths.get(name, 1)
+        column, width = _numbers(pushed[pushed_name[name]]), layout.widths.get(name, 1)
         if column is None or column.size != width * len(tracks):
             due = f"{width} numbers" if width > 1 else "one number"
             raise RsgError(f"{name} must hold {due} for each of the {len(tracks)} tracks.")

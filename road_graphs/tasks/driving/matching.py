@@ -10,7 +10,7 @@ from road_graphs.errors import RsgError, listing
 from road_graphs.graphs.nodes import Nodes
 from road_graphs.graphs.options import NODE_TYPE_FEATURES
 from road_graphs.graphs.windows import Windowing
-from road_graphs.storage.features import Feature, names_of, to_si
+from road_graphs.storage.features import DETECTOR_SCORE, Feature, names_of, to_si
 
 _SLOWEST_PACE = 0.75
 _ONE_OF_A_KIND = ("heading", "speed", "confidence")
@@ -67,7 +67,8 @@ def as_needed(nodes: Nodes, matches: Mapping[str, Match]) -> Nodes:
         name: nodes.features[found.name] if factor == 1 else nodes.features[found.name] * factor
         for name, (found, factor) in matches.items()
     }
-    return replace(nodes, features=features | {name: nodes.features[name] for name in NODE_TYPE_FEATURES})
+    kept = [name for name in (DETECTOR_SCORE.name, *NODE_TYPE_FEATURES) if name in nodes.features]
+    return replace(nodes, features={name: nodes.features[name] for name in kept} | features)
 
 
 def counterpart(name: str, aliases: Mapping[str, str], classes: Sequence[str], class_aliases: Mapping[str, str]) -> str:

@@ -12,6 +12,7 @@ from road_graphs.errors import RsgError, listing
 from road_graphs.graphs.nodes import Nodes
 from road_graphs.graphs.shards import window_numbers
 from road_graphs.graphs.topology import Topology
+from road_graphs.graphs.windows import Windowing
 from road_graphs.model.model import Model
 from road_graphs.nn.node_sets import NodeSet
 from road_graphs.storage.columns import named
@@ -35,9 +36,9 @@ class DrivingTest:
     config: Config
 
     def predictions(self, model: Model) -> pa.Table:
-        """A row for each scored, labelled node."""
-        others = [Subset.of_splits(build.open(), "test") for build in self.spec.builds[1:]]
-        tables = [table for subset in (self.own, *others) for table in self._rows(model, subset)]
+        """A row for each scored node that is labelled, or that is known to be a false detection."""
+        subsets = filter(None, (self.own, self.spec.foreign_test()))
+        tables = [table for subset in subsets for table in self._rows(model, subset)]
         if not any(map(len, tables)):
             raise RsgError(
                 f"The test sequences {listing(sorted(self.own.sequences))} have no labelled agent. Label some."
@@ -50,31 +51,36 @@ class DrivingTest:
         names, ours = manifest.class_names, [*model.record.class_names, *novel]
         if not is_foreign:
             names = [counterpart(name, manifest.class_aliases, ours, spec.graphs.class_aliases) for name in names]
-        is_novel = np.array([is_foreign or name in novel or name not in ours for name in names], bool)
+        is_novel = np.array([*(is_foreign or name in novel or name not in ours for name in names), False])
         for nodes, topology in subset.scoring_windows(self.config.causal):
             if is_foreign and spec.zero_padded:
                 matched = zero_padded(nodes, spec.feature_names)
             else:
                 matched = as_needed(nodes, require_features(spec.features, manifest.features, subset.graphs.folder))
-            outputs = outputs_of(model, matched, topology, nodes.label >= 0, self.config.causal, self.config.edges)
+            outputs = outputs_of(model, matched, topology, subset.windowing, self.config.causal, self.config.edges)
             # The baselines and the paper's model are measured as they were published.
             table = prediction_rows(
                 model, replace(nodes, class_names=names), topology, outputs, manifest.features, model.discounts
             )
+            rows = topology.rows[outputs.nodes]
             extra = {
                 "dataset": pa.repeat(manifest.dataset, len(outputs)),
                 "is_foreign": pa.repeat(is_foreign, len(outputs)),
-                "is_ood": is_novel[nodes.label[topology.rows[outputs.nodes]]],
+                "is_ood": is_novel[nodes.label[rows]],
             }
-            tables.append(pa.table(extra | dict(zip(table.column_names, table.columns, strict=True))))
+            table = pa.table(extra | dict(zip(table.column_names, table.columns, strict=True)))
+            tables.append(table.filter((nodes.label[rows] >= 0) | (nodes.is_clutter[rows] & (not is_foreign))))
         if not tables:
             raise RsgError(f"The test split of {subset.graphs.folder} is empty ({manifest.split_rule}). Add sequences.")
         return tables
 
 
-def outputs_of(model: Model, nodes: Nodes, topology: Topology, is_wanted: Array, causal: bool, edges: bool) -> NodeSet:
-    """The nodes to score, without their labels. `nodes` has the model's features."""
-    outputs = side_by_side([Prepared.of(model.scaler, nodes, topology, is_wanted - 1, causal)], model.scaler, edges)
+def outputs_of(
+    model: Model, nodes: Nodes, topology: Topology, windowing: Windowing, causal: bool, edges: bool
+) -> NodeSet:
+    """Every agent, without its label. `nodes` has the model's features."""
+    prepared = Prepared.of(model.inputs, nodes, windowing, nodes.is_agent - 1)
+    outputs = side_by_side([(prepared, topology)], model.inputs, causal, edges)
     return NodeSet(outputs.graph, outputs.nodes)
 
 
@@ -113,6 +119,7 @@ def prediction_rows(
         for rank in range(LARGEST_MASSES):
             columns[f"set_{rank + 1}"] = set_names.take(sets[:, rank])
             columns[f"mass_{rank + 1}"] = masses[:, rank].astype(np.float32)
+    columns |= verdicts.further
     columns |= {EVIDENCE_PREFIX + name: values for name, values in verdicts.parts.items()}
     if model.record.size_only_density:
         columns["size_only_score"] = model.record.size_only_density.score(outputs.x)

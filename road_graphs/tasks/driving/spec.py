@@ -11,10 +11,13 @@ from msgspec.structs import replace
 from road_graphs.errors import RsgError
 from road_graphs.graphs.options import NODE_TYPE_FEATURES, SPLITS, GraphOptions, GraphsManifest
 from road_graphs.graphs.shards import Graphs
+from road_graphs.graphs.windows import Rates, Windowing, in_ticks, pace_of
 from road_graphs.storage.features import Feature, names_of
 from road_graphs.tasks.driving.subsets import Subset
 
 SETTINGS = ("road", "nuscenes", "cross", "custom")
+ENOUGH_VALIDATION_SEQUENCES = 20
+"""With this many, calibration needs no extra networks for the training sequences."""
 
 
 class DataRecord(msgspec.Struct, frozen=True, kw_only=True):
@@ -84,6 +87,8 @@ class DrivingSpec(msgspec.Struct, frozen=True, kw_only=True, tag="driving"):
     """The paper's cross-dataset input: the other dataset's columns by position, then zeros."""
     cv_fold: tuple[int, int] | None = None
     """Which fold of how many."""
+    shared_pace: tuple[float | None, int] | None = None
+    """Against another dataset: the frame rate at which both are read, and the windows' step at that rate."""
 
     @property
     def feature_names(self) -> list[str]:
@@ -97,16 +102,50 @@ class DrivingSpec(msgspec.Struct, frozen=True, kw_only=True, tag="driving"):
         other = self.ood_graphs and self.ood_graphs.found_near(folders)
         return replace(self, graphs=self.graphs.found_near(folders), ood_graphs=other)
 
-    def subsets(self) -> tuple[Subset, Subset, Subset]:
-        """Train, val and test. Under cross-validation, the fold after the test fold validates."""
+    @property
+    def rate_hz(self) -> float | None:
+        return self.shared_pace[0] if self.shared_pace else self.graphs.frame_rate_hz
+
+    @property
+    def options(self) -> GraphOptions:
+        """The model's windows, in frames at `rate_hz`."""
+        return replace(self.graphs.options, step=self.shared_pace[1]) if self.shared_pace else self.graphs.options
+
+    def step_in(self, build: DataRecord) -> int:
+        """In the build's own frames."""
+        pace = pace_of(build.frame_rate_hz, self.rate_hz)
+        return in_ticks(self.options.step, pace) if self.shared_pace else build.options.step
+
+    def windowing(self, data: Rates) -> Windowing:
+        return Windowing.of(self.options, data, self.rate_hz)
+
+    def subsets(self, validation_can_be_small: bool = False) -> tuple[Subset, Subset, Subset]:
+        """Train, val and test. Under cross-validation, the fold after the test fold validates, or one log of it."""
         graphs = self.graphs.open()
         if self.cv_fold is None:
-            return Subset.of_splits(graphs, "train"), Subset.of_splits(graphs, "val"), Subset.of_splits(graphs, "test")
+            return self._of(graphs, "train"), self._of(graphs, "val"), self._of(graphs, "test")
         index, count = self.cv_fold
-        everything = Subset.of_splits(graphs, *SPLITS)
+        everything = self._of(graphs, *SPLITS)
         folds = everything.folds(count)
         test, val = folds[index], folds[(index + 1) % count]
+        if validation_can_be_small and len(val) < ENOUGH_VALIDATION_SEQUENCES:
+            val = everything.only(val).folds(len(val))[-1]
         return everything.only(everything.sequences - {*test, *val}), everything.only(val), everything.only(test)
+
+    def foreign_test(self) -> Subset | None:
+        """The other dataset's test split; or under cross-validation its fold, if it has so many."""
+        if self.ood_graphs is None:
+            return None
+        graphs = self.ood_graphs.open()
+        if self.cv_fold is None:
+            return self._of(graphs, "test")
+        (index, count), everything = self.cv_fold, self._of(graphs, *SPLITS)
+        folds = everything.folds(count)
+        return everything.only(folds[index]) if index < len(folds) else None
+
+    def _of(self, graphs: Graphs, *splits: str) -> Subset:
+        subset = Subset.of_splits(graphs, *splits)
+        return subset.at(self.windowing(graphs.manifest)) if self.shared_pace else subset
 
 
 def require_splits(graphs: Graphs, *splits: str) -> None:

@@ -22,7 +22,7 @@ class Subset:
     removed_classes: Collection[str] = ()
     """Agents of these classes are deleted on reading."""
     other_windowing: Windowing | None = None
-    """A run's, in place of the build's own, for causal scoring."""
+    """A run's, in place of the build's own."""
 
     @classmethod
     def of_splits(cls, graphs: Graphs, *splits: str) -> "Subset":
@@ -32,6 +32,13 @@ class Subset:
     def only(self, sequences: Collection[str]) -> "Subset":
         kept = self.sequences & set(sequences)
         return replace(self, shards=[s for s in self.shards if not kept.isdisjoint(s.sequences)], sequences=kept)
+
+    @property
+    def windowing(self) -> Windowing:
+        return self.other_windowing or self.graphs.windowing
+
+    def at(self, windowing: Windowing) -> "Subset":
+        return replace(self, other_windowing=windowing)
 
     def without_classes(self, names: Collection[str]) -> "Subset":
         return replace(self, removed_classes=names)
@@ -63,24 +70,22 @@ class Subset:
         return (self._filtered(self.graphs.nodes(shard)) for shard in self.shards)
 
     def windows(self, shard: ShardInfo) -> tuple[Nodes, Topology]:
-        """The shard's graphs, connected anew if anything was left out of them."""
-        stored, topology = self.graphs.nodes(shard), self.graphs.topology(shard)
+        """The shard's graphs, connected anew if anything was left out of them or their frames are others."""
+        stored, topology, windowing = self.graphs.nodes(shard), self.graphs.topology(shard), self.windowing
         nodes = self._filtered(stored)
-        if nodes is stored:
+        if nodes is stored and windowing == self.graphs.windowing:
             return nodes, topology
         last_frames = lookup(nodes.frame_keys, stored.frame_keys[stored.frame_index[topology.last_rows]])
-        windowing = self.graphs.windowing
         return nodes, connect(nodes, windows_ending_at(nodes, last_frames[last_frames >= 0], windowing), windowing)
 
     def scoring_windows(self, causal: bool) -> Iterator[tuple[Nodes, Topology]]:
         """Each shard's graphs by the scoring rule: the window that ends at every frame, or the stored windows."""
         if causal:
-            windowing, features = self.other_windowing or self.graphs.windowing, self.graphs.manifest.features
-            tables = (at_pace(nodes, features, windowing) for nodes in self.node_tables())
-            return ((nodes, causal_topology(nodes, windowing)) for nodes in tables)
+            return ((nodes, causal_topology(nodes, self.windowing)) for nodes in self.node_tables())
         return map(self.windows, self.shards)
 
     def _filtered(self, nodes: Nodes) -> Nodes:
         is_removed = np.array([*(name in self.removed_classes for name in nodes.class_names), False])
         is_wanted = np.array([name in self.sequences for name in nodes.sequence_names], bool)
-        return nodes.select(is_wanted[nodes.sequence] & ~is_removed[nodes.label])
+        nodes = nodes.select(is_wanted[nodes.sequence] & ~is_removed[nodes.label])
+        return at_pace(nodes, self.graphs.manifest.features, self.windowing)

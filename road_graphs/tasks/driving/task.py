@@ -1,39 +1,43 @@
 """Learning from driving graphs. Held-out classes reach no step of it."""
 
+import copy
 import logging
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import torch
 
-from road_graphs.arrays import Array, pair_keys, previous_in_group
+from road_graphs.arrays import Array
 from road_graphs.errors import RsgError, listing
 from road_graphs.evidence.density import ClassDensity
 from road_graphs.graphs.nodes import Nodes
 from road_graphs.graphs.options import ShardInfo
 from road_graphs.graphs.topology import Topology
-from road_graphs.model.inputs import Input, InputScaler, describing_columns, fit_inputs
+from road_graphs.model.inputs import columns_of, fit_inputs
+from road_graphs.model.network_inputs import NetworkInputs
 from road_graphs.model.record import ModelRecord
 from road_graphs.nn.adjacency import Adjacency
 from road_graphs.nn.batches import Batch
 from road_graphs.nn.graph import Graph
 from road_graphs.nn.node_sets import NodeSet
-from road_graphs.storage.features import SPEED, Feature
-from road_graphs.tasks.driving.batching import Prepared, TrainingBatches, distinct_tracks, side_by_side
+from road_graphs.storage.features import PLACEMENT_ROLES, Feature
+from road_graphs.tasks.driving.batching import Prepared, TrainingBatches, alone, side_by_side
+from road_graphs.tasks.driving.contexts import fit_plan
+from road_graphs.tasks.driving.impostors import Impostors
+from road_graphs.tasks.driving.spec import ENOUGH_VALIDATION_SEQUENCES
 from road_graphs.tasks.driving.subsets import Subset
 from road_graphs.training.config import Config
 from road_graphs.training.task import Task
 
 log = logging.getLogger(__name__)
-# With this many validation sequences, calibration needs no extra networks for the training sequences.
-_ENOUGH_VALIDATION_SEQUENCES = 20
 _NODES_VALIDATED_EACH_EPOCH = 1000
+_NOISE_WITH_CONTEXT = 0.2
 
 
 class DrivingTask(Task):
-    has_gate, is_fold = True, False
+    has_gate = True
 
     def __init__(
         self,
@@ -42,36 +46,39 @@ class DrivingTask(Task):
         held_out: Collection[str],
         features: Sequence[Feature],
         config: Config,
-        inputs: Sequence[Input] | None = None,
+        has_detector: bool = False,
+        counts_scene_shift: bool = False,
     ) -> None:
-        """`inputs` are fitted on the training agents, unless given."""
         names = train.graphs.manifest.class_names
         removed = held_out if config.held_out == "remove" else ()
         self.class_names = [name for name in names if name not in removed]
         self._position = np.array([*(-1 if n in held_out else self.class_names.index(n) for n in names), -1])
         self._train, self._val = train.without_classes(removed), val and val.without_classes(removed)
-        self._held_out, self._features, self._config = held_out, features, config
-        self.inputs = list(inputs or self._fitted_inputs())
-        self.features, self._scaler = len(self.inputs), InputScaler(self.inputs)
-        self.describing_columns = describing_columns(self.inputs, features)
-        self.deviations = [one.deviation for one in self.inputs]
-        for column, one in enumerate(self.inputs):
-            if one.feature == SPEED.name and SPEED in features:
-                self.derived_speed = column, -one.mean / one.deviation
+        self._config, self._is_fold, self.counts_scene_shift = config, False, counts_scene_shift
+        self.inputs = self._fitted_inputs(features, has_detector)
+        self.features, self.context = len(self.inputs), self.inputs.plan
+        own = self.inputs.inputs
+        self.deviations = [one.deviation for one in own]
+        self.embedding_columns = columns_of(own, features, ["embedding"])
+        # With a context, these roles have evidence or columns of their own.
+        apart = ("confidence", "embedding", *["image_box"] * bool(self.context.image)) if self.context else ()
+        self.describing_columns = columns_of(own, features, {one.role for one in features} - {*PLACEMENT_ROLES, *apart})
 
     def record(self, untrained: list[str]) -> ModelRecord:
         """What is fixed before any network is trained."""
         if not len(self._batches):
             raise self._nothing_to_learn()
-        sizes = [column for column, one in enumerate(self.inputs) if one.transform == "size"]
+        sizes = [column for column, one in enumerate(self.inputs.inputs) if one.transform == "size"]
         agents = self.known_alone
         size_only = ClassDensity.fit(agents.x, agents.y, agents.track, columns=sizes) if sizes else None
         return ModelRecord(
             class_names=self.class_names,
-            inputs=self.inputs,
-            size_only_density=size_only and size_only.in_units(self.deviations),
+            inputs=list(self.inputs.inputs),
+            context=self.context,
+            size_only_density=size_only and size_only.in_units(self.deviations).with_heavy_tails(),
             fitted_sequences=sorted(self._train.sequences | (self._val.sequences if self._val else set())),
             untrained_classes=untrained,
+            knows_clutter=self._has_clutter and bool(self._config.impostors),
         )
 
     @cached_property
@@ -80,14 +87,8 @@ class DrivingTask(Task):
 
     @cached_property
     def known_alone(self) -> NodeSet:
-        agents = self._agents()
-        x = np.concatenate([self._scaler.of(nodes) for nodes in agents])
-        y = np.concatenate([self._position[nodes.label] for nodes in agents])
-        track = distinct_tracks([pair_keys(nodes.sequence, nodes.track) for nodes in agents])
-        graph = Graph(
-            torch.from_numpy(x), Adjacency.loops_only(len(x)), measured=x, is_new=previous_in_group(track) < 0
-        )
-        return NodeSet(graph, graph.all_nodes, y, track)
+        tables = self._train.sample(self._config.shards_in_memory).node_tables()
+        return alone([self._prepared(nodes) for nodes in tables], self.inputs)
 
     @cached_property
     def validation(self) -> NodeSet:
@@ -97,67 +98,97 @@ class DrivingTask(Task):
         self._batches.hops = hops
         return self._batches
 
+    def open_world_batches(self, hops: int | None) -> TrainingBatches:
+        classes, stretches = len(self.class_names), self.inputs.stretches(self.describing_columns)
+        impostors = Impostors(self._config.impostors, stretches, classes + 1)
+        batches = TrainingBatches(self._train, self._load, classes + 1, self._config, self._jitter, impostors)
+        batches.hops = hops
+        return batches
+
     def validation_batches(self, hops: int | None) -> list[Batch]:
         """Nothing stops on them, so the extra networks of calibration do without."""
         sample = self.validation.thinned(_NODES_VALIDATED_EACH_EPOCH)
-        return [sample.graph.batch(sample.nodes, sample.y, hops)] if len(sample) and not self.is_fold else []
+        return [sample.graph.batch(sample.nodes, sample.y, hops)] if len(sample) and not self._is_fold else []
 
     def folds(self) -> Iterator[tuple[str, Task, NodeSet]]:
-        """They keep this task's scaling of the inputs, and its noise."""
+        """They keep this task's inputs and their scaling, and its noise."""
         train, config = self._train, self._config
         is_needed = (
-            config.calibration_folds and len(self._val.sequences if self._val else ()) < _ENOUGH_VALIDATION_SEQUENCES
+            config.calibration_folds and len(self._val.sequences if self._val else ()) < ENOUGH_VALIDATION_SEQUENCES
         )
         folds = train.folds(config.calibration_folds) if is_needed else []
         for number, fold in enumerate(folds if len(folds) > 1 else [], 1):
-            rest = DrivingTask(
-                train.only(train.sequences - set(fold)), self._val, self._held_out, self._features, config, self.inputs
-            )
-            rest.is_fold, rest.validation, rest._jitter = True, self.validation, self._jitter
+            rest = self._on(train.only(train.sequences - set(fold)))
             if len(rest._batches) and len(left_out := self._scored(train.only(fold), config.causal)):
                 yield f"fold {number}", rest, left_out
 
     def job_name(self, network: str, member: int) -> str:
         return super().job_name(network, member) if member else network
 
+    def _on(self, train: Subset) -> "DrivingTask":
+        fold = copy.copy(self)
+        for name in ("known", "known_alone", "_batches", "_resident"):
+            vars(fold).pop(name, None)
+        fold._train, fold._is_fold = train, True
+        return fold
+
     @cached_property
     def _batches(self) -> TrainingBatches:
         def load(shards: Sequence[ShardInfo]) -> NodeSet:
-            outputs = self._joined(map(self._train.windows, shards), self._config.causal)
-            return NodeSet(replace(outputs.graph, measured=None), outputs.nodes, outputs.y)
+            outputs = self._load(shards)
+            is_real = outputs.y < len(self.class_names)
+            return NodeSet(outputs.graph, outputs.nodes[is_real], outputs.y[is_real])
 
-        batches = TrainingBatches(self._train, load, len(self.class_names), self._config)
-        batches.jitter = self._jitter
-        return batches
+        return TrainingBatches(self._train, load, len(self.class_names), self._config, self._jitter)
 
-    def _agents(self) -> list[Nodes]:
-        tables = self._train.sample(self._config.shards_in_memory).node_tables()
-        return [nodes.select(self._position[nodes.label] >= 0) for nodes in tables]
+    def _load(self, shards: Sequence[ShardInfo]) -> NodeSet:
+        return self._resident if shards is self._train.shards else self._read(shards)
 
-    def _fitted_inputs(self) -> list[Input]:
-        agents = self._agents()
+    @cached_property
+    def _resident(self) -> NodeSet:
+        return self._read(self._train.shards)
+
+    def _read(self, shards: Sequence[ShardInfo]) -> NodeSet:
+        outputs = self._joined(map(self._train.windows, shards), self._config.causal, with_clutter=True)
+        return NodeSet(replace(outputs.graph, measured=None, derived=None), outputs.nodes, outputs.y)
+
+    def _fitted_inputs(self, features: Sequence[Feature], has_detector: bool) -> NetworkInputs:
+        config, tables = self._config, list(self._train.sample(self._config.shards_in_memory).node_tables())
+        labelled = [(nodes, self._position[nodes.label]) for nodes in tables]
+        agents = [nodes.select(y >= 0) for nodes, y in labelled]
         if not any(map(len, agents)):
             raise self._nothing_to_learn()
-        return fit_inputs(self._features, agents, engineered=self._config.features == "engineered")
+        self._has_clutter = any(nodes.is_clutter.any() for nodes in tables)
+        inputs = fit_inputs(features, agents, engineered=config.features == "engineered")
+        if not config.context or config.features == "raw":
+            return NetworkInputs(inputs, None)
+        return NetworkInputs(inputs, fit_plan(labelled, features, inputs, self._train.windowing, config, has_detector))
+
+    def _prepared(self, nodes: Nodes, with_clutter: bool = False) -> Prepared:
+        y = np.where(nodes.is_clutter & with_clutter, len(self.class_names), self._position[nodes.label])
+        return Prepared.of(self.inputs, nodes, self._train.windowing, y)
 
     def _scored(self, subset: Subset, causal: bool) -> NodeSet:
         return self._joined(subset.sample(self._config.shards_in_memory).scoring_windows(causal), causal)
 
-    def _joined(self, shards: Iterable[tuple[Nodes, Topology]], causal: bool) -> NodeSet:
-        prepared = [Prepared.of(self._scaler, *shard, self._position[shard[0].label], causal) for shard in shards]
+    def _joined(self, shards: Iterator[tuple[Nodes, Topology]], causal: bool, with_clutter: bool = False) -> NodeSet:
+        prepared = [(self._prepared(nodes, with_clutter), topology) for nodes, topology in shards]
         if not prepared:
             return NodeSet(Graph(torch.empty(0, self.features), Adjacency.loops_only(0)), np.empty(0, np.int64))
-        return side_by_side(prepared, self._scaler, self._config.edges)
+        return side_by_side(prepared, self.inputs, causal, self._config.edges)
 
     @cached_property
     def _jitter(self) -> Array | None:
         """Noise as large as the spread within a class blurs what says little about it, and spares the rest."""
         if not self._config.feature_noise:
             return None
-        x, y = self._scaler.filled(self.known_alone.x), self.known_alone.y
+        agents, y = self.known_alone, self.known_alone.y
+        x = self.inputs(agents.x, agents.derived if self.context else None)
         variance = sum((y == label).mean() * x[y == label].var(axis=0, dtype=np.float64) for label in np.unique(y))
-        is_noisy = [one.transform not in ("flag", "missing") for one in self.inputs]
-        return self._config.feature_noise * np.asarray(np.sqrt(variance) * is_noisy, np.float32)
+        shares = np.full(self.features, _NOISE_WITH_CONTEXT if self.context else 1.0)
+        own = [self.inputs.inputs[position] for position in self.inputs.own]
+        shares[[position for position, one in enumerate(own) if one.transform in ("flag", "missing")]] = 0
+        return self._config.feature_noise * np.asarray(np.sqrt(variance) * shares, np.float32)
 
     def _nothing_to_learn(self) -> RsgError:
         return RsgError(

@@ -1,0 +1,36 @@
+"""Novelty as a detector sees it: it gives an unfamiliar thing a familiar size, and a low score."""
+
+from road_graphs.arrays import Array
+from road_graphs.context.context import CONFIDENCE
+from road_graphs.evidence.base import Evidence
+from road_graphs.evidence.tails import grouped_tail_knots, in_nats
+from road_graphs.nn.node_sets import NodeSet
+from road_graphs.training.networks import Training
+from road_graphs.training.task import Task
+
+_RESOLUTION = 0.02
+
+
+class LowConfidence(Evidence):
+    """Against the class that the agent is taken for, since a detector is surer of some classes than of others."""
+
+    is_log_probability = fits_on_inputs_alone = is_common_in_clutter = True
+    weight = 0.7
+    """Under 1, since the network reads the confidence too."""
+
+    def applies_to(self, task: Task) -> bool:
+        return task.context is not None and task.context.position(CONFIDENCE) is not None
+
+    def fit(self, known: NodeSet, training: Training) -> None:
+        self.classes = len(training.task.class_names)
+        self.knots = grouped_tail_knots(_lowness(known), known.y, self.classes, known.track_shares, _RESOLUTION)
+
+    def score(self, nodes: NodeSet) -> Array:
+        return in_nats(_lowness(nodes), self.knots, nodes.likeliest(self.classes))
+
+
+def _lowness(nodes: NodeSet) -> Array:
+    plan = nodes.context_plan
+    position = plan.position(CONFIDENCE)
+    assert position is not None
+    return -nodes.derived.columns[:, position] / plan.columns[position].deviation
