@@ -48,6 +48,7 @@ def _traffic(
             counts[0] += 1
         ego_x, ego_y, heading, ego_speed = ego[:, start]
         ahead_x, ahead_y = np.cos(heading), np.sin(heading)
+        course = _strength(ego_speed) if ego_speed > _TRAFFIC_MPS / 2 else _strength(_TRAFFIC_MPS / 2)
         for box in range(start, stop):
             x, y = moving[0, box], moving[1, box]
             for number in range(counts[0], counts[1]):
@@ -59,9 +60,9 @@ def _traffic(
                     if apart < 16:
                         _add(found, box, marks[mark, 6] * np.exp(-apart / 2), east, north)
             along, across = (x - ego_x) * ahead_x + (y - ego_y) * ahead_y, (y - ego_y) * ahead_x - (x - ego_x) * ahead_y
-            if along > 0 and ego_speed > 0:
+            if along > 0:
                 apart = (along / _COURSE_AHEAD_M) ** 2 + (across / _ACROSS_M) ** 2
-                _add(found, box, _strength(ego_speed) * np.exp(-apart / 2), ahead_x, ahead_y)
+                _add(found, box, course * np.exp(-apart / 2), ahead_x, ahead_y)
         for box in range(start, stop):
             if is_new[box]:
                 last[slot[box] + 1] = np.nan

@@ -4,7 +4,7 @@ import numpy as np
 
 from road_graphs.arrays import Array
 from road_graphs.context.context import PACE
-from road_graphs.evidence.base import Evidence, Scores
+from road_graphs.evidence.base import Evidence
 from road_graphs.evidence.neighbours import thinned
 from road_graphs.evidence.tails import grouped_tail_knots, in_nats
 from road_graphs.nn.node_sets import NodeSet
@@ -13,6 +13,7 @@ from road_graphs.training.task import Task
 
 _PACES = 3
 _RESOLUTION = 0.06
+_SOFTNESS = 2
 _MOST_BOXES = 40_000
 _ROUNDS = 20
 
@@ -37,14 +38,19 @@ class Conduct(Evidence):
             ]
         )
 
-    def score(self, nodes: NodeSet) -> Scores:
-        aspects: dict[str, Array] = {}
+    def score(self, nodes: NodeSet) -> Array:
+        """A soft maximum, so that several odd aspects say more than one. A track's first boxes say less."""
+        nats = np.array(list(self.aspects(nodes).values()))
+        return np.asarray(np.log(np.exp(nats / _SOFTNESS).mean(axis=0)) * (1 - 1 / (nodes.boxes_seen + 1)))
+
+    def aspects(self, nodes: NodeSet) -> dict[str, Array]:
+        """In nats."""
+        found: dict[str, Array] = {}
         for (name, values, group), knots in zip(
             self._sides(nodes, nodes.likeliest(self.classes)), self.knots, strict=True
         ):
-            aspects[name] = np.maximum(in_nats(values, knots, group), aspects.get(name, 0))
-        nats = np.array(list(aspects.values()))
-        return Scores(np.log(np.exp(nats).mean(axis=0)), aspects)
+            found[name] = np.maximum(in_nats(values, knots, group), found.get(name, 0))
+        return found
 
     def _sides(self, nodes: NodeSet, kind: Array) -> list[tuple[str, Array, Array]]:
         plan, columns = nodes.context_plan, nodes.derived.columns

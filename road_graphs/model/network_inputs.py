@@ -33,10 +33,11 @@ class NetworkInputs:
     def __call__(self, x: Array, derived: Derived | None) -> Array:
         if derived is None:
             return self.scaler.filled(x)
-        columns = (derived.columns[:, self._seen] - self._means) / self._deviations
+        columns = (derived.columns.take(self._seen, axis=1) - self._means) / self._deviations
         columns[np.isnan(columns)] = 0
-        own = self.scaler.filled(derived.remembered)[:, self.own]
-        return np.hstack([own, columns.clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS)])
+        own = self.scaler.filled(derived.remembered).take(self.own, axis=1)
+        # Batches take rows, which copies the whole of an array in any other order.
+        return np.ascontiguousarray(np.hstack([own, columns.clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS)]))
 
     def stretches(self, traits: Sequence[int]) -> Array:
         """A row for each way in which an agent could be another: how the inputs move if that size grows e-fold."""

@@ -105,7 +105,8 @@ class OpenWorldHead(BeliefHead):
     def __init__(
         self, features: int, classes: int, larger_sets: Iterable[Sequence[int]] = (), loss: BeliefLoss | None = None
     ) -> None:
-        known_sets = FocalSets(classes, larger_sets)
+        # The set of all classes is left to evidence of novelty.
+        known_sets = FocalSets(classes, [members for members in larger_sets if len(members) < classes])
         super().__init__(features, classes + 2, known_sets.sets, loss)
         self.classes, self._known_sets = classes, known_sets
 

@@ -58,7 +58,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     label_smoothing: Share = 0.0
     feature_noise: Weight = 1.0
 
-    focal_sets: Literal["singletons", "power-set", "confusion", "tsne-gmm"] = "confusion"
+    focal_sets: Literal["singletons", "power-set", "confusion", "tsne-gmm"] = "singletons"
     focal_budget: Annotated[int, Meta(ge=0, le=MAX_FOCAL_SETS)] = 8
     max_set_size: Annotated[int, Meta(ge=2, le=16)] = 3
     warmup_epochs: Positive = 1
@@ -114,6 +114,7 @@ PAPER = Config(
     feature_noise=0.0,
     learning_rate=1e-3,
     cosine_decay=False,
+    focal_sets="confusion",
     focal_budget=64,
     features="raw",
     context=False,
@@ -140,6 +141,7 @@ BENCHMARK = Config(
     impostors=0.0,
     class_weight_power=0.0,
     temperature=False,
+    focal_sets="confusion",
     warmup_epochs=5,
     penalty="absolute",
 )
