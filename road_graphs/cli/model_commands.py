@@ -184,7 +184,12 @@ def predict(
         *tallies("In the source", result.source_counts),
         *tallies("Boxes left out", result.left_out),
     ]
-    for line in (*lines, flagged, *far):
+    further = [
+        f"{words}: {result.share_of_boxes(column):.1%} of the boxes."
+        for column, words in (("conduct_flagged_share", "Odd conduct"), ("scene_shifted_share", "In shifted scenes"))
+        if column in result.tracks
+    ]
+    for line in (*lines, flagged, *further, *far):
         print(printable(line))
 
 

@@ -1,11 +1,10 @@
-"""Novelty as hesitation: how far a belief head is from committing to any one class."""
+"""How far a belief head is from committing to any one class. Runs of format version 1 count it as novelty."""
 
 import numpy as np
 
 from road_graphs.arrays import Array
 from road_graphs.evidence.base import Evidence
 from road_graphs.nn.node_sets import NodeSet
-from road_graphs.training.networks import Training
 
 # Beliefs above 0.999 say more about how long the network trained than about the node.
 _FLOOR = 1e-3
@@ -19,10 +18,10 @@ def unbelief(nodes: NodeSet, classes: int) -> Array:
 
 
 class Ambiguity(Evidence):
-    is_log_probability = fits_on_inputs_alone = True
+    """It is only ever loaded."""
 
-    def fit(self, known: NodeSet, training: Training) -> None:
-        self.weight, self.classes = training.config.ambiguity_weight, len(training.task.class_names)
+    weight: float
+    classes: int
 
     def score(self, nodes: NodeSet) -> Array:
         is_incomplete = np.isnan(nodes.x).any(axis=1)  # Hesitating over a gap is no sign of novelty.

@@ -45,15 +45,15 @@ class Evidence:
     """Such terms tell of the same measurements, so pooling takes about the strongest of them and not their sum."""
     is_common_in_clutter: ClassVar[bool] = False
     """If so, it counts for less on a box that is probably a false detection."""
-    weight: float = 1.0
-    """Of its nats, where several terms are pooled."""
+    pooling_weight: float = 1.0
+    """Of its nats, where there are several terms."""
 
     @property
     def name(self) -> str:
         return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(self).__name__).lower()
 
     def applies_to(self, task: Task) -> bool:
-        """Evidence that needs inputs which the task lacks is left out of the model."""
+        """Registered evidence that needs inputs which the task lacks is left out of the model."""
         return True
 
     def fit(self, known: NodeSet, training: Training) -> None:

@@ -17,7 +17,7 @@ class Disbelief(Evidence):
     is_log_probability = fits_on_inputs_alone = reads_the_box = is_common_in_clutter = True
 
     def fit(self, known: NodeSet, training: Training) -> None:
-        self.weight, self.classes = training.config.ambiguity_weight, len(training.task.class_names)
+        self.pooling_weight, self.classes = training.config.ambiguity_weight, len(training.task.class_names)
 
     def score(self, nodes: NodeSet) -> Array:
         logits = nodes.logits.numpy().astype(np.float64)

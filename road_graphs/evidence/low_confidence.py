@@ -15,7 +15,7 @@ class LowConfidence(Evidence):
     """Against the class that the agent is taken for, since a detector is surer of some classes than of others."""
 
     is_log_probability = fits_on_inputs_alone = is_common_in_clutter = True
-    weight = 0.7
+    pooling_weight = 0.7
     """Under 1, since the network reads the confidence too."""
 
     def applies_to(self, task: Task) -> bool:

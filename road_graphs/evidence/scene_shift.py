@@ -73,7 +73,10 @@ class SceneShift(Evidence):
     def score(self, nodes: NodeSet) -> Array:
         head, leans = nodes.network.head, self._leans(nodes, nodes.likeliest(self.means.shape[1]))
         real = 1 - head.clutter(nodes.logits) if isinstance(head, OpenWorldHead) else np.ones(len(nodes))
-        leans, agents = nodes.kept.setdefault(self.name, SceneNode(len(leans)))(nodes, leans, real)
+        kept = {} if nodes.kept is None else nodes.kept
+        if self.name not in kept:
+            kept[self.name] = SceneNode(len(leans))
+        leans, agents = kept[self.name](nodes, leans, real)
         ratio = np.nan_to_num(leans**2 / (self.between + 1 / agents)).mean(axis=0)
         return np.asarray(-np.log(fdtrc(len(leans), self.degrees, ratio) + 1e-300))
 

@@ -16,7 +16,7 @@ from road_graphs.model.record import Pooling
 CONDUCT, SCENE_SHIFT = "conduct", "scene_shift"
 _CLUTTER_CEILING = 2.2
 _SHARE_ABOVE_CEILING = 0.07
-_CLASS_SHARE_ABOVE_CEILING = 0.25
+_CLASS_SHARE_ABOVE_CEILING = 0.15
 _PRIOR_TRACKS = 3
 _YOUNG_BOXES = 3
 _SCENE_WEIGHT = 8
@@ -73,7 +73,7 @@ def _terms(
 ) -> dict[str, Array]:
     terms = {}
     for one in [one for one in evidence if one.name in knots]:
-        nats = one.weight * in_nats(raw[one.name], np.array(knots[one.name]))
+        nats = one.pooling_weight * in_nats(raw[one.name], np.array(knots[one.name]))
         if one.is_common_in_clutter and clutter.any():
             nats += clutter * (_held_below(nats, _CLUTTER_CEILING) - nats)
         terms[one.name] = nats

@@ -29,8 +29,8 @@ class NodeSet:
     inference: Inference | None = None
     sequence: Array | None = None
     """In fitting on driving data, equal for the boxes of one sequence."""
-    kept: dict[str, Any] = field(default_factory=dict)
-    """What evidence remembers of earlier frames. Live scoring passes it on from each frame to the next."""
+    kept: dict[str, Any] | None = None
+    """In live scoring, what evidence remembers of earlier frames."""
 
     def __len__(self) -> int:
         return len(self.nodes)

@@ -18,6 +18,12 @@ if TYPE_CHECKING:
 LARGEST_MASSES = 3
 SET_SEPARATOR = "|"
 FEATURE_PREFIX, EVIDENCE_PREFIX = "feature_", "evidence_"
+_FURTHER = {
+    "conduct_score": ("conduct_score", "median"),
+    "conduct_flagged_share": ("conduct_flagged", "mean"),
+    "scene_shifted_share": ("scene_shifted", "mean"),
+    "clutter": ("clutter", "mean"),
+}
 _FORMAT_VERSION = {"road_graphs.predictions": "1"}
 
 
@@ -31,6 +37,7 @@ def rank_tracks(predictions: "pd.DataFrame") -> "pd.DataFrame":
         frames=("frame", "nunique"),
         first_frame=("frame", "min"),
         last_frame=("frame", "max"),
+        **{name: how for name, how in _FURTHER.items() if how[0] in predictions},
     )
     peaks = predictions.loc[by_track["ood_score"].idxmax(), [*keys, "frame", "predicted", "category"]]
     summary = summary.join(peaks.rename(columns={"frame": "peak_frame"}).set_index(keys)).reset_index()

@@ -19,6 +19,7 @@ from road_graphs.graphs.topology import causal_topology
 from road_graphs.graphs.windows import Windowing, at_pace
 from road_graphs.model.ranges import OutOfRange
 from road_graphs.sources.ingest import input_files
+from road_graphs.storage.features import with_role
 from road_graphs.storage.prediction_files import is_prediction_file, rank_tracks, ranked_tracks_path, write_predictions
 from road_graphs.storage.publishing import atomic_file, naming, scratch_folder
 from road_graphs.storage.tracks import Description, IngestOptions, Tracks
@@ -47,11 +48,18 @@ class Prediction:
     """Boxes that were not scored, by reason."""
     source_counts: dict[str, int]
     synthetic: bool
-    flagged_share: float
-    """Of the boxes."""
     out_of_range: dict[str, float]
     """By feature, the share of boxes that lie far outside what the run was trained on."""
     source: Description
+
+    @property
+    def flagged_share(self) -> float:
+        """Of the boxes."""
+        return self.share_of_boxes("flagged_share")
+
+    def share_of_boxes(self, column: str) -> float:
+        """From one of the tracks' shares."""
+        return float(self.tracks[column] @ self.tracks["frames"]) / self.rows
 
     def __repr__(self) -> str:
         sizes = f"{self.rows:,} {'synthetic ' * self.synthetic}boxes in {len(self.tracks):,} tracks"
@@ -139,6 +147,9 @@ def predict(
             content.frame_rate_hz,
             windowing.rate_hz,
         )
+    plan, has_scores = run.manifest.model.context, with_role(content.views[view], "confidence")
+    if plan and plan.confidence and not (has_scores or tracks.manifest.options.detections):
+        log.warning("The run reads a detector's score and class, which %s lacks. Pass --detections.", where)
     left_out = frozenset(() if keep_objects else content.object_categories)
     parts = tracks.parts
     executor = executor or LocalExecutor(
@@ -186,7 +197,6 @@ def predict(
         left_out=dict(sum(tallies, Counter[str]())),
         source_counts=content.counts,
         synthetic=synthetic,
-        flagged_share=float(ranked["flagged_share"] @ ranked["frames"]) / boxes,
         out_of_range={own_names[name]: count / boxes for name, count in far.by_feature.most_common()},
         source=content,
     )

@@ -16,6 +16,7 @@ KINDS = {"car": (4.5, 1.9, 1.6), "pedestrian": (0.7, 0.7, 1.75), "bus": (12, 2.9
 # Each agent's class, lane and speed. Traffic keeps to the right, and the vehicle drives at y = 0.
 STREET = [("car", 0, 8)] * 3 + [("car", 3.5, -9)] * 4 + [("car", -3, 0)] * 3 + [("pedestrian", -6, 1.3)] * 2
 STREET += [("pedestrian", 8, -1.3), ("pedestrian", 7, 0), ("cart", -8, 1)]
+IDS = ["sequence", "frame", "track", "label", "timestamp", "split"]
 FURTHER = ["conduct_score", "conduct_flagged", "scene_shift", "scene_shifted"]
 CONFIG = {"calibration_folds": 2}
 
@@ -180,6 +181,57 @@ def test_low_confidence_finds_what_size_hides_and_clutter_stays_off_the_list(tmp
 
     pushed = detected(table).query("sequence == 's0'").rename(columns={"label": "category"})
     assert_live_equals(run, pushed, rows.query("sequence == 's0'"), [*FURTHER, "clutter"])
+
+    # On annotations the category is the truth, which the network must not see.
+    table = table.assign(score=0.85)
+    relabelled = table.assign(label=table["label"].replace({"car": "pedestrian", "pedestrian": "car"}))
+    true, swapped = (predicted(run, one, tmp_path / f"{name}.csv") for name, one in (("a", table), ("b", relabelled)))
+    np.testing.assert_array_equal(true["p_car"], swapped["p_car"])
+
+
+def in_pixels(table):
+    """As a camera on the vehicle sees them."""
+    ahead = (table["x"] - table["ego_x"]).where(lambda x: x > 4)
+    left, right = (640 - 700 * (table["y"] + side * table["width"] / 2) / ahead for side in (1, -1))
+    box = {"x1": left, "y1": 200 + 700 * (1.6 - table["height"]) / ahead, "x2": right, "y2": 200 + 700 * 1.6 / ahead}
+    return table[IDS].assign(**box).dropna()
+
+
+TABLES = {
+    "pixels": in_pixels,
+    "pixels and sizes": lambda table: in_pixels(table).join(table[[*SIZES, "x", "y"]]),
+    "no ego pose": lambda table: table.filter(regex="^(?!ego_)"),
+    "one trait": lambda table: table[IDS].assign(gloss=table["length"]),
+    "one flag": lambda table: table[IDS].assign(shiny=table["width"] > 0.7),
+    "a score": lambda table: table.assign(score=0.5 + table["width"] / 10),
+    "gaps": lambda table: table.mask(
+        table.columns.isin([*SIZES, "z", "yaw"]) & (np.arange(len(table)) % 7 == 0)[:, None]
+    ),
+    "single boxes": lambda table: table.assign(track=table["track"] + "-" + table["frame"].astype(str)),
+}
+CONFIGS = [
+    {"held_out": "mask"},
+    {"causal": False},
+    {"features": "raw"},
+    {"context": False},
+    {"neighbours": False, "memory": False, "edges": False},
+    {"impostors": 0, "ambiguity_weight": 0},
+    {"focal_sets": "power-set", "margin": 0.1},
+    {"focal_sets": "confusion"},
+    {"novelty": False},
+]
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("form", "config"), [*((form, {}) for form in TABLES), *(("gaps", c) for c in CONFIGS)], ids=str
+)
+def test_any_table_and_any_configuration_scores_alike_in_predict_and_live(tmp_path, form, config):
+    table = TABLES[form](streets(5, frames=12))
+    run, drive = trained(table, tmp_path, CONFIG | {"epochs": 3} | config), table.query("sequence == 's0'")
+    rows = predicted(run, drive, tmp_path / "a.csv")
+    assert np.isfinite(rows.filter(regex="score|shift$|^p_|^evidence_")).all(axis=None)
+    assert_live_equals(run, drive, rows, [name for name in FURTHER if name in rows])
 
 
 def test_real_image_boxes_are_classified_with_the_help_of_their_scene(real_data, tmp_path):

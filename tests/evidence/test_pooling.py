@@ -49,7 +49,7 @@ def test_a_rare_class_is_seldom_flagged_but_still_ranks_above_the_common_one(kno
     found, pooling = known
     scores, is_rare = pooled(found, EVIDENCE, pooling).total, found.kind == 1
     assert (found.scores.total > np.quantile(found.scores.total, 0.95))[is_rare].mean() > 0.7
-    assert (scores > np.quantile(scores, 0.95))[is_rare].mean() < 0.25
+    assert (scores > np.quantile(scores, 0.95))[is_rare].mean() < 0.15
     assert np.median(scores[is_rare]) > np.quantile(scores[~is_rare], 0.75)
 
 

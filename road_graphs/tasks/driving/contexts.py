@@ -76,10 +76,10 @@ def category_positions(names: Sequence[str], plan: ContextPlan) -> Array:
 
 
 def _span(one: Input, feature: Feature | None) -> float | None:
-    """An image box grows and moves as its agent comes nearer, so it is only steadied."""
-    if feature is None or feature.role in PLACEMENT_ROLES or one.transform in ("flag", "missing"):
+    """An image box grows and moves as its agent comes nearer, so it is only steadied, as flags are."""
+    if feature is None or feature.role in PLACEMENT_ROLES or one.transform == "missing":
         return None
-    return INSTANT_S if feature.role == "image_box" else LONG_S
+    return INSTANT_S if feature.role == "image_box" or one.transform == "flag" else LONG_S
 
 
 def _column(name: str, uses: tuple[Use, ...], values: Array) -> Column | None:
@@ -101,6 +101,8 @@ def _streams(plan: ContextPlan, nodes: Nodes, x: Array, windowing: Windowing) ->
     scored = with_role(plan.features, "confidence")
     confidence = nodes.features[scored.name] if scored else _detail(nodes, DETECTOR_SCORE.name)
     category = np.append(category_positions(nodes.category_names, plan), -1)[nodes.category]
+    if "is_clutter" not in nodes.details.column_names:  # Unless boxes were matched, a label is made from the category.
+        category[nodes.label >= 0] = -1
     for rows in np.split(agents[order], np.flatnonzero(run_starts(stream[order]))[1:]) if len(agents) else ():
         yield (
             rows,
