@@ -7,7 +7,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from road_graphs.arrays import Array, kept_apart
-from road_graphs.context.plan import Use
+from road_graphs.context.plan import ContextPlan, Use
+from road_graphs.storage.features import Role, to_si, with_role
 
 Described: TypeAlias = Iterator[tuple[str, tuple[Use, ...], Array]]
 """Columns: each one's name, uses and values."""
@@ -32,6 +33,12 @@ class Boxes:
     ego: Array
     elapsed_s: Array = field(init=False)
     """Since the track's last box; NaN for its first. The context fills it in."""
+
+    def measured(self, plan: ContextPlan, role: Role, axis: str = "") -> Array:
+        """The feature of that meaning, in metres and seconds."""
+        if feature := with_role(plan.features, role, axis):
+            return self.features[feature.name].astype(np.float64) * to_si(feature.unit)
+        return np.full(len(self.slot), np.nan)
 
 
 class Derived(NamedTuple):

@@ -9,7 +9,7 @@ from road_graphs.context.boxes import Boxes, Described
 from road_graphs.context.ground import Ground
 from road_graphs.context.memory import INSTANT_S, LONG_S, SHORT_S, Change, Memory
 from road_graphs.context.movement import Movement
-from road_graphs.context.plan import ImagePlane
+from road_graphs.context.plan import ContextPlan, ImagePlane
 from road_graphs.storage.features import Feature, with_role
 
 _AXES = ("x", "y", "width", "height")
@@ -38,8 +38,9 @@ def corners(names: Sequence[str], values: Mapping[str, Array]) -> Array:
 
 
 class InTheImage:
-    def __init__(self, plane: ImagePlane, names: Sequence[str], neighbours: bool, movement: Movement | None) -> None:
-        self._plane, self._names, self._movement, self._ground = plane, names, movement, Ground(plane, neighbours)
+    def __init__(self, plan: ContextPlan, plane: ImagePlane, follows_movement: bool) -> None:
+        self._plane, self._names, self._ground = plane, image_features(plan.features), Ground(plane, plan.neighbours)
+        self._movement = Movement(plan.neighbours) if follows_movement else None
         self._steady, self._shape = Memory([INSTANT_S] * 2, steady=True), Memory([LONG_S] * 2, steady=True)
         self._change, self._second_change = Change(4), Change(1)
         self._wobble, self._motion = Memory([LONG_S] * 4), Memory([SHORT_S] * 3)
@@ -59,8 +60,8 @@ class InTheImage:
         misfit = (bottom - plane.horizon - horizon * plane.slope * plane.usual_height) / height / plane.slope
         steady_aspect, off_centre = self._steady(boxes, [aspect, np.abs(across)])
         usual_aspect, lift = self._shape(boxes, [aspect, -np.arcsinh(misfit)], clarity)
-        changes = self._change(boxes.slot, [aspect, middle, np.log(height), bottom]) + 0 * boxes.elapsed_s
-        (shiver,) = self._second_change(boxes.slot, changes[:1])
+        changes = self._change(boxes, [aspect, middle, np.log(height), bottom])
+        (shiver,) = self._second_change(boxes, changes[:1])
         sizes = [steady_aspect - usual_aspect, changes[0], shiver, changes[1] / height]
         spread, *wobbles = self._wobble(boxes, np.minimum(np.abs(sizes), _LARGEST_WOBBLE), clarity)
         wobble, shiver, drift = np.log(np.array(wobbles) + 0.002)

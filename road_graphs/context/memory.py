@@ -42,8 +42,12 @@ class Change:
     def __init__(self, columns: int) -> None:
         self._last = np.zeros((0, columns))
 
-    def __call__(self, slot: Array, columns: Sequence[Array] | Array) -> Array:
-        """Columns by boxes. Mask a track's first box: it is compared with the slot's last owner, or gives NaN."""
+    def __call__(self, boxes: Boxes, columns: Sequence[Array] | Array) -> Array:
+        """Columns by boxes, NaN for a track's first."""
+        return np.where(np.isnan(boxes.elapsed_s), np.nan, self.by_slot(boxes.slot, columns))
+
+    def by_slot(self, slot: Array, columns: Sequence[Array] | Array) -> Array:
+        """Whoever had the slot last."""
         self._last, values = with_room(self._last, slot), np.array(columns, np.float64, order="C")
         _subtract_last(values, slot, self._last)
         return values

@@ -27,12 +27,12 @@ class Movement:
 
     def __call__(self, boxes: Boxes, pose: Array, ego: Array) -> Described:
         """`pose` and `ego` are columns of x, y, z and heading, in metres."""
-        moved = self._change(boxes.slot, [*pose, *ego[:2]])
+        moved = self._change(boxes, [*pose, *ego[:2]])
         moved[3] = (moved[3] + np.pi) % (2 * np.pi) - np.pi
         vx, vy, vz, turning, ego_vx, ego_vy = moved / boxes.elapsed_s
         cos, sin = np.cos(pose[3]), np.sin(pose[3])
         *velocity, ego_speed = self._velocity(boxes, [vx, vy, np.hypot(ego_vx, ego_vy)])
-        jolt = np.hypot(*self._velocity_change(boxes.slot, velocity)) / boxes.elapsed_s
+        jolt = np.hypot(*self._velocity_change(boxes, velocity)) / boxes.elapsed_s
         own = [vx * cos + vy * sin, vy * cos - vx * sin, turning, np.abs(turning), vz, np.log1p(jolt)]
         aspects = self._aspects(boxes, own)
         aspects[1:3] = np.abs(aspects[1:3])  # Left and right are alike.

@@ -33,35 +33,29 @@ class Conduct(Evidence):
         self.limits = _limits_between_paces(_pace(known)[rows])
         self.knots = np.array(
             [
-                grouped_tail_knots(values[rows], group[rows], self.classes * _PACES, weights, _RESOLUTION)
-                for _, values, group in self._sides(known, known.y)
+                grouped_tail_knots(sign * values[rows], group[rows], self.classes * _PACES, weights, _RESOLUTION)
+                for values, group in zip(*self._grouped(known, known.y), strict=True)
+                for sign in (1, -1)
             ]
         )
 
     def score(self, nodes: NodeSet) -> Array:
         """A soft maximum, so that several odd aspects say more than one. A track's first boxes say less."""
-        nats = np.array(list(self.aspects(nodes).values()))
-        return np.asarray(np.log(np.exp(nats / _SOFTNESS).mean(axis=0)) * (1 - 1 / (nodes.boxes_seen + 1)))
+        softened = np.log(np.exp(self.aspects(nodes) / _SOFTNESS).mean(axis=0))
+        return np.asarray(softened * (1 - 1 / (nodes.boxes_seen + 1)))
 
-    def aspects(self, nodes: NodeSet) -> dict[str, Array]:
-        """In nats."""
-        found: dict[str, Array] = {}
-        for (name, values, group), knots in zip(
-            self._sides(nodes, nodes.likeliest(self.classes)), self.knots, strict=True
-        ):
-            found[name] = np.maximum(in_nats(values, knots, group), found.get(name, 0))
-        return found
+    def aspects(self, nodes: NodeSet) -> Array:
+        """In nats: the plan's columns of conduct, by nodes."""
+        values, group = self._grouped(nodes, nodes.likeliest(self.classes))
+        rows = (group + np.arange(len(values))[:, None] * self.classes * _PACES).ravel()
+        high, low = in_nats(values.ravel(), self.knots[::2], rows), in_nats(-values.ravel(), self.knots[1::2], rows)
+        return np.asarray(np.maximum(high, low).reshape(values.shape))
 
-    def _sides(self, nodes: NodeSet, kind: Array) -> list[tuple[str, Array, Array]]:
-        plan, columns = nodes.context_plan, nodes.derived.columns
-        by_kind = kind * _PACES
-        by_pace = by_kind + np.searchsorted(self.limits, np.nan_to_num(_pace(nodes)))
-        return [
-            (name, sign * columns[:, position], by_kind if name == PACE else by_pace)
-            for position in plan.used_for("conduct")
-            for name in [plan.columns[position].name]
-            for sign in (1, -1)
-        ]
+    def _grouped(self, nodes: NodeSet, kind: Array) -> tuple[Array, Array]:
+        """Each aspect's values, and the groups that they are judged in. The pace itself is judged by kind alone."""
+        plan, band = nodes.context_plan, np.searchsorted(self.limits, np.nan_to_num(_pace(nodes)))
+        aspects = np.array(plan.used_for("conduct"))
+        return nodes.derived.columns.T[aspects], kind * _PACES + np.outer(aspects != plan.position(PACE), band)
 
 
 def _pace(nodes: NodeSet) -> Array:

@@ -1,7 +1,7 @@
 """Novelty as a detector sees it: it gives an unfamiliar thing a familiar size, and a low score."""
 
 from road_graphs.arrays import Array
-from road_graphs.context.context import CONFIDENCE
+from road_graphs.context.detector import CONFIDENCE
 from road_graphs.evidence.base import Evidence
 from road_graphs.evidence.tails import grouped_tail_knots, in_nats
 from road_graphs.nn.node_sets import NodeSet

@@ -31,7 +31,7 @@ class SceneNode:
         derived = nodes.derived
         frames, frame = np.unique(derived.stream + 1j * derived.time_s, return_inverse=True)
         stream = frames.real.astype(np.int64)
-        (elapsed_s,) = self._clock(stream, [frames.imag])
+        (elapsed_s,) = self._clock.by_slot(stream, [frames.imag])
         means = np.array([_means_by(frame, lean, weights, len(frames)) for lean in leans])
         boxes, arrivals = (
             np.bincount(frame, shares) + 1e-9 for shares in (weights, weights * (derived.boxes_seen == 1))

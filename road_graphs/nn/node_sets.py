@@ -48,14 +48,12 @@ class NodeSet:
         """The scaled inputs, NaN where missing."""
         if self.graph.measured is None:
             return dense(self.graph.inputs(self.nodes)).numpy()
-        if self.graph.rows is None and self.nodes is self.graph.all_nodes:
-            return self.graph.measured
-        return self.graph.measured.take(self.graph.rows_of(self.nodes), axis=0)
+        return self.graph.measured if self._is_whole else self.graph.measured.take(self._rows, axis=0)
 
     @cached_property
     def derived(self) -> Derived:
         assert self.graph.derived is not None, "these nodes have no context"
-        return self.graph.derived.take(self.graph.rows_of(self.nodes))
+        return self.graph.derived if self._is_whole else self.graph.derived.take(self._rows)
 
     @property
     def context_plan(self) -> ContextPlan:
@@ -105,6 +103,14 @@ class NodeSet:
     def everywhere(self) -> "NodeSet":
         """All nodes of the graph. `nodes` are positions in it."""
         return NodeSet(self.graph, self.graph.all_nodes, inference=self.inference)
+
+    @property
+    def _is_whole(self) -> bool:
+        return self.graph.rows is None and self.nodes is self.graph.all_nodes
+
+    @property
+    def _rows(self) -> Array:
+        return self.graph.rows_of(self.nodes)
 
     @property
     def _running(self) -> Inference:

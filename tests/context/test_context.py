@@ -14,7 +14,7 @@ from road_graphs.context.neighbours import among_neighbours
 def boxes_at(time_s, slot):
     time_s, slot = np.asarray(time_s, float), np.asarray(slot)
     boxes = Boxes(time_s, slot, *[None] * 6)
-    (boxes.elapsed_s,) = Change(1)(slot, [time_s])
+    (boxes.elapsed_s,) = Change(1).by_slot(slot, [time_s])
     return boxes
 
 

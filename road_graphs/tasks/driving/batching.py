@@ -1,7 +1,7 @@
 """Batches cut straight from the shards' arrays, with no Python object for each graph."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -44,13 +44,19 @@ class Prepared:
         x = inputs.scaler.of(nodes)
         return cls(nodes, x, derive(inputs.plan, nodes, x, windowing) if inputs.plan else None, y)
 
+    def outputs_only(self) -> "Prepared":
+        rows = np.flatnonzero(self.y >= 0)
+        return Prepared(
+            self.nodes.select(self.y >= 0), self.x[rows], self.derived and self.derived.take(rows), self.y[rows]
+        )
 
-def alone(shards: Sequence[Prepared], inputs: NetworkInputs) -> NodeSet:
+
+def alone(shards: Iterable[Prepared], inputs: NetworkInputs) -> NodeSet:
     """The outputs of these shards, in a graph that no network can read."""
-    x, y = (np.concatenate([getattr(one, name) for one in shards]) for name in ("x", "y"))
-    graph = Graph(torch.from_numpy(x), Adjacency.loops_only(len(x)), measured=x, **_context(shards, inputs))
-    rows, sequence = np.flatnonzero(y >= 0), kept_apart([one.nodes.sequence for one in shards])
-    return NodeSet(graph, rows, y[rows], _tracks(shards)[rows], sequence=sequence[rows])
+    kept = [one.outputs_only() for one in shards]
+    x, y = (np.concatenate([getattr(one, name) for one in kept]) for name in ("x", "y"))
+    graph = Graph(torch.from_numpy(x), Adjacency.loops_only(len(x)), measured=x, **_context(kept, inputs))
+    return NodeSet(graph, graph.all_nodes, y, _tracks(kept), sequence=kept_apart([one.nodes.sequence for one in kept]))
 
 
 def side_by_side(

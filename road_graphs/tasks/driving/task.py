@@ -88,7 +88,7 @@ class DrivingTask(Task):
     @cached_property
     def known_alone(self) -> NodeSet:
         tables = self._train.sample(self._config.shards_in_memory).node_tables()
-        return alone([self._prepared(nodes) for nodes in tables], self.inputs)
+        return alone(map(self._prepared, tables), self.inputs)
 
     @cached_property
     def validation(self) -> NodeSet:
