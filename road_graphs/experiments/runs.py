@@ -12,7 +12,7 @@ from road_graphs.experiments.results import Row
 from road_graphs.metrics.records import METRICS_FILE, PREDICTIONS_FILE, Evaluation
 from road_graphs.model.record import ModelRecord
 from road_graphs.storage.manifests import Manifest
-from road_graphs.storage.migrations import run_from_version_1
+from road_graphs.storage.migrations import run_from_version_1, run_from_version_2
 from road_graphs.storage.workspace import PathLike
 from road_graphs.training.config import Epoch
 
@@ -26,8 +26,8 @@ MODEL_FILE = "model.safetensors"
 class RunManifest(Manifest, kw_only=True):
     KIND = "run"
     FILE = "config.json"
-    VERSION = 2
-    MIGRATIONS = (run_from_version_1,)
+    VERSION = 3
+    MIGRATIONS = (run_from_version_1, run_from_version_2)
     MADE_BY = "`rsg train`"
 
     experiment: Experiment

@@ -1,4 +1,4 @@
-"""Manifests of format version 1, rewritten as version 2 when they are read. The files on disk stay as they are.
+"""Manifests of earlier format versions, rewritten when they are read. The files on disk stay as they are.
 
 Version 1 knew each dataset's conventions and each feature's meaning by name. Those rules are frozen here.
 """
@@ -49,7 +49,6 @@ def run_from_version_1(manifest: Record) -> None:
     plan["features"] = plan["graphs"]["features"]
     manifest["experiment"] = {name: plan.pop(name) for name in ("preset", "seed", "config")}
     manifest["experiment"]["task"] = plan | {"type": "driving"}
-    manifest["experiment"]["config"] |= {"context": False, "impostors": 0.0}
     for number, epoch in enumerate(manifest["history"], 1):
         epoch["number"] = number
     if density := model.pop("density"):
@@ -64,6 +63,11 @@ def run_from_version_1(manifest: Record) -> None:
         if (one["mean"], one["deviation"]) != (0, 1):
             reach = _USUAL_DEVIATIONS * one["deviation"]
             one["usual"] = (one["mean"] - reach, one["mean"] + reach)
+
+
+def run_from_version_2(manifest: Record) -> None:
+    experiment = manifest["experiment"]
+    experiment["config"] = {"context": False, "impostors": 0.0} | experiment["config"]
 
 
 def results_from_version_1(manifest: Record) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -19,13 +20,19 @@ from road_graphs.graphs.topology import causal_topology
 from road_graphs.graphs.windows import Windowing, at_pace
 from road_graphs.model.ranges import OutOfRange
 from road_graphs.sources.ingest import input_files
-from road_graphs.storage.features import with_role
 from road_graphs.storage.prediction_files import is_prediction_file, rank_tracks, ranked_tracks_path, write_predictions
 from road_graphs.storage.publishing import atomic_file, naming, scratch_folder
 from road_graphs.storage.tracks import Description, IngestOptions, Tracks
 from road_graphs.storage.workspace import PathLike, Workspace
 from road_graphs.tables import Table
-from road_graphs.tasks.driving.matching import Match, as_needed, find_features, require_features, require_paces
+from road_graphs.tasks.driving.matching import (
+    CATEGORY,
+    Match,
+    as_needed,
+    find_features,
+    require_features,
+    require_paces,
+)
 from road_graphs.training.threads import threads_for, torch_threads
 from road_graphs.workflows.building import find_tracks
 
@@ -147,9 +154,9 @@ def predict(
             content.frame_rate_hz,
             windowing.rate_hz,
         )
-    plan, has_scores = run.manifest.model.context, with_role(content.views[view], "confidence")
-    if plan and plan.confidence and not (has_scores or tracks.manifest.options.detections):
-        log.warning("The run reads a detector's score and class, which %s lacks. Pass --detections.", where)
+    if (plan := run.manifest.model.context) and plan.categories and not _has_detectors_classes(tracks):
+        advice = f"Pass --detections, or in a table name it {CATEGORY} and give no other label"
+        log.warning("The run reads a detector's class, which %s lacks. %s.", where, advice)
     left_out = frozenset(() if keep_objects else content.object_categories)
     parts = tracks.parts
     executor = executor or LocalExecutor(
@@ -202,6 +209,10 @@ def predict(
     )
 
 
+def _has_detectors_classes(tracks: Tracks) -> bool:
+    return bool(tracks.manifest.options.detections) or tracks.manifest.content.columns.get(CATEGORY) == "label"
+
+
 def _refuse_existing(outputs: Iterable[Path], overwrite: bool) -> None:
     for output in outputs:
         if output.is_dir():
@@ -228,6 +239,8 @@ def _predict_part(task: _PartTask) -> tuple[Counter[str], OutOfRange]:
     nodes, topology = at_pace(nodes, features, task.windowing), causal_topology(nodes, task.windowing)
     with torch_threads(task.threads):
         model, matched = run.model(task.device), as_needed(nodes, task.matches)
+        if _has_detectors_classes(task.tracks):  # A category is heeded only where it gave no label.
+            matched = replace(matched, label=np.full_like(nodes.label, -1))
         outputs = outputs_of(model, matched, topology, task.windowing, causal=True, edges=experiment.config.edges)
         rows = prediction_rows(model, nodes, topology, outputs, features, guarded=True)
     rows = rows.append_column(

@@ -9,7 +9,7 @@ import pytest
 import road_graphs
 from eval import conduct, oddities
 from road_graphs import IngestOptions, LiveScorer, LocalExecutor
-from tests.helpers import predicted, table_graphs
+from tests.helpers import predicted, table_graphs, weights
 
 SIZES = ["length", "width", "height"]
 KINDS = {"car": (4.5, 1.9, 1.6), "pedestrian": (0.7, 0.7, 1.75), "bus": (12, 2.9, 3.4), "cart": (2.2, 1.2, 1.1)}
@@ -187,6 +187,23 @@ def test_low_confidence_finds_what_size_hides_and_clutter_stays_off_the_list(tmp
     relabelled = table.assign(label=table["label"].replace({"car": "pedestrian", "pedestrian": "car"}))
     true, swapped = (predicted(run, one, tmp_path / f"{name}.csv") for name, one in (("a", table), ("b", relabelled)))
     np.testing.assert_array_equal(true["p_car"], swapped["p_car"])
+    assert_live_equals(run, relabelled.query("sequence == 's0'"), true.query("sequence == 's0'"), [])
+    assert_live_equals(run, pushed, predicted(run, pushed, tmp_path / "c.csv"), [])
+
+
+def test_a_held_out_agent_does_not_stay_on_as_clutter(tmp_path):
+    table, models = streets(5, frames=12), []
+    for length in (0.7, 3.0):
+        found = detected(table)
+        is_cart = found["track"] == f"t{len(STREET) - 1}"
+        found = found.assign(
+            length=found["length"].mask(is_cart, length), y=found["y"] - 1.5 * is_cart * (found["frame"] % 4 == 0)
+        )
+        found.to_csv(path := tmp_path / f"{length}.csv", index=False)
+        models.append(
+            weights(trained(table, tmp_path, CONFIG | {"epochs": 1}, options=IngestOptions(detections=str(path))))
+        )
+    assert models[0] == models[1]
 
 
 def in_pixels(table):

@@ -19,7 +19,7 @@ from road_graphs.sources.table.measurements import LARGEST_FRACTION, Measurement
 from road_graphs.sources.table.spellings import plain_name
 from road_graphs.storage.features import DETECTOR_SCORE, SPEED, names_of, with_role
 from road_graphs.storage.tracks import EGO_POSE, WORLD_POSE, IngestOptions
-from road_graphs.tasks.driving.matching import Match, require_features
+from road_graphs.tasks.driving.matching import CATEGORY, Match, require_features
 from road_graphs.tasks.driving.spec import DrivingSpec
 
 log = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ class LiveFeatures:
         self._uses_places = plan is not None
         self._reads_score = bool(plan and plan.confidence and not with_role(spec.features, "confidence"))
         self._reads_category = bool(plan and plan.categories)
-        of_detector = [*[DETECTOR_SCORE.name] * self._reads_score, *["category"] * self._reads_category]
+        of_detector = [*[DETECTOR_SCORE.name] * self._reads_score, *[CATEGORY] * self._reads_category]
         self.column_names = list(
             dict.fromkeys([*(spec.graphs.measured_columns or names_of(spec.features)), *of_detector])
         )
@@ -80,12 +80,10 @@ class LiveFeatures:
         layout = form.measurements.layout
         values = _values(layout, form.needed, form.pushed_name, pushed, tracks)
         confidence, categories = values.get(layout.column_of.get("confidence", ""), unknown), None
-        if self._reads_category and (
-            name := "category" if "category" in form.pushed_name else layout.column_of.get("label")
-        ):
-            categories = list(pushed[form.pushed_name[name]])
+        if self._reads_category and CATEGORY in form.pushed_name:
+            categories = list(pushed[form.pushed_name[CATEGORY]])
             if len(categories) != len(tracks):
-                raise RsgError(f"{name} must hold one class for each of the {len(tracks)} tracks.")
+                raise RsgError(f"{CATEGORY} must hold one class for each of the {len(tracks)} tracks.")
         if not form.is_plain:
             values = form.measurements.of(values, form.latitude) | form.measurements.ego_pose(values)
             if any(found == SPEED for found, _ in form.matches):
@@ -96,7 +94,7 @@ class LiveFeatures:
 
     def _recognised(self, pushed: Mapping[str, Any], tracks: Sequence[Hashable]) -> _Form:
         graphs, pushed_name = self._spec.graphs, {plain_name(str(name)): name for name in pushed.keys()}  # noqa: SIM118 (a data frame)
-        expected = set(map(plain_name, self.column_names)) - {"category"}
+        expected = set(map(plain_name, self.column_names)) - {CATEGORY}
         arrays = {name: _numbers(pushed[own]) for name, own in pushed_name.items()}
         widths = {name: one.shape[1] for name, one in arrays.items() if one is not None and one.shape[1:] > (1,)}
         kinds: dict[str, Kind] = {
@@ -118,7 +116,9 @@ class LiveFeatures:
         if self._reads_score and layout.has("confidence"):
             needed.append(layout.column_of["confidence"])
         elif self._reads_score:
-            log.warning("The run reads a detector's score, and these frames have none. Push %s.", DETECTOR_SCORE.name)
+            log.warning("The run reads a detector's score, which these frames lack. Push %s.", DETECTOR_SCORE.name)
+        if self._reads_category and CATEGORY not in pushed_name:
+            log.warning("The run reads a detector's class, which these frames lack. Push it as %s.", CATEGORY)
         latitude = largest.get(layout.column_of.get("lat", ""), 0)
         return _Form(pushed_name, measurements, matches, latitude, is_plain, list(dict.fromkeys(needed)))
 

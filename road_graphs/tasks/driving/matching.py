@@ -12,6 +12,8 @@ from road_graphs.graphs.options import NODE_TYPE_FEATURES
 from road_graphs.graphs.windows import Windowing
 from road_graphs.storage.features import DETECTOR_SCORE, Feature, names_of, to_si
 
+CATEGORY = "category"
+"""The one name under which a table or a live frame gives a detector's class. Any other may hold the truth."""
 _SLOWEST_PACE = 0.75
 _ONE_OF_A_KIND = ("heading", "speed", "confidence")
 

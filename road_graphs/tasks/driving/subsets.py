@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from road_graphs.arrays import lookup
+from road_graphs.arrays import lookup, pair_keys
 from road_graphs.graphs.nodes import Nodes
 from road_graphs.graphs.options import ShardInfo
 from road_graphs.graphs.shards import Graphs
@@ -87,5 +87,8 @@ class Subset:
     def _filtered(self, nodes: Nodes) -> Nodes:
         is_removed = np.array([*(name in self.removed_classes for name in nodes.class_names), False])
         is_wanted = np.array([name in self.sequences for name in nodes.sequence_names], bool)
-        nodes = nodes.select(is_wanted[nodes.sequence] & ~is_removed[nodes.label])
+        # A detector's track on such an agent misses its annotation now and then, and must not stay on as clutter.
+        track, is_gone = pair_keys(nodes.sequence, nodes.track + 1), is_removed[nodes.label]
+        is_gone |= (nodes.label < 0) & np.isin(track, track[is_gone])
+        nodes = nodes.select(is_wanted[nodes.sequence] & ~is_gone)
         return at_pace(nodes, self.graphs.manifest.features, self.windowing)
