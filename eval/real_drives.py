@@ -66,6 +66,9 @@ def summary(rows):
     names = [name for name in FIGURES if all(row.about.values.get(name) is not None for row in rows)]
     line = {FIGURES[name]: spread(np.mean([row.values(name) for row in rows], axis=0).tolist()) for name in names}
     if not (aurocs := class_aurocs(rows)).empty:
+        known = pd.DataFrame([{c.name: c.flagged for c in seed.by_class if not c.is_ood} for seed in rows[0].seeds])
+        if len(rows) == 1:
+            line["Known classes flagged"] = ", ".join(f"{name} {share:.2f}" for name, share in known.mean().items())
         line["Classes' mean"] = spread(aurocs.mean(axis=1).tolist())
         line["Classes"] = ", ".join(f"{name} {value:.3f}" for name, value in aurocs.mean().sort_values().items())
     return line
@@ -110,6 +113,8 @@ def ablations(results, by_study):
     """The full model minus each lesser one, on the same draws of sequences and the same seeds."""
     lines = {}
     for full in ("KITTI camera", "KITTI camera, in turn", "PointRCNN"):
+        if (full, "rsgnn") not in by_study:
+            continue
         name, turn, _ = full.partition(", in turn")
         lesser = {
             part: (by_study[key], {})

@@ -71,7 +71,8 @@ def calibrate(samples: Sequence[Unseen], config: Config, task: Task) -> Calibrat
     calibration, model = Calibration(nodes=sum(len(sample.y) for sample in samples)), samples[0].model
     if task.has_gate and model.has_beliefs and len(model.evidence) > 1:
         findings = [model.findings(one.logits, one.scores, one.boxes_seen) for one in samples if one.scores]
-        tracks = np.concatenate([sample.track_shares for sample in samples])
+        # A class without tracks gets no allowance.
+        tracks = np.concatenate([sample.track_shares for sample in samples]) * config.excuse_rarity
         pooling = fit_pooling(findings, tracks, model.evidence, len(task.class_names), task.counts_scene_shift)
         scored = [pooled(found, model.evidence, pooling) for found in findings]
         samples = [sample._replace(scores=scores) for sample, scores in zip(samples, scored, strict=True)]

@@ -77,6 +77,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     causal: bool = True
     novelty: bool = True
     ambiguity_weight: Weight = 1.0
+    excuse_rarity: bool = True
     temperature: bool = True
     calibration_folds: Annotated[int, Meta(ge=0, le=100)] = 3
     false_alarm_rate: Rate = 0.05
@@ -97,7 +98,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     @property
     def for_the_network(self) -> "Config":
         """Equal for models that can share a network."""
-        return msgspec.structs.replace(self, model="", temperature=False, ambiguity_weight=0.0)
+        return msgspec.structs.replace(self, model="", temperature=False, ambiguity_weight=0.0, excuse_rarity=False)
 
     def epochs_for(self, steps_per_epoch: int) -> int:
         epochs = max(self.epochs, math.ceil(self.min_steps / steps_per_epoch))

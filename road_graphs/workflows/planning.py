@@ -28,7 +28,7 @@ _ENCODER_KEYS = ("heads", "head_size", "hidden", "dropout", "skip_connections")
 _DRIVING_KEYS = {
     *("model", "edges", "class_weight_power", "feature_noise", "features", "held_out", "causal", "novelty"),
     *("ambiguity_weight", "calibration_folds", "false_alarm_rate", "coverage", "shards_in_memory"),
-    *("context", "memory", "neighbours", "confidence", "impostors"),
+    *("context", "memory", "neighbours", "confidence", "impostors", "excuse_rarity"),
 }
 _DEFAULT_FOLDS = 10
 _POWER_SET_UP_TO_CLASSES = 8
