@@ -114,11 +114,8 @@ def main(folder, variants):
 
 def is_of(run, row):
     about, config = run.metrics, msgspec.to_builtins(run.manifest.experiment.config)
-    return (about.data_fingerprint, about.ood_classes, config) == (
-        row.about.data_fingerprint,
-        row.about.ood_classes,
-        row.config,
-    )
+    is_same_data = (about.data_fingerprint, about.ood_classes) == (row.about.data_fingerprint, row.about.ood_classes)
+    return is_same_data and row.config.items() <= config.items()
 
 
 if __name__ == "__main__":
