@@ -57,7 +57,7 @@ class Unseen(NamedTuple):
         if not (self.scores and theirs.scores and ours.scores):
             return self
         parts = dict(self.scores.parts)
-        for name in [one.name for one in self.model.evidence if not one.is_log_probability] if parts else ():
+        for name in parts.keys() & {one.name for one in self.model.evidence if not one.is_log_probability}:
             parts[name] = _rescaled(parts[name], theirs.scores.parts[name], ours.scores.parts[name])
         total = _rescaled(self.scores.total, theirs.scores.total, ours.scores.total)
         return self._replace(scores=self.scores._replace(total=total, parts=parts))

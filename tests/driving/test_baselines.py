@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -79,7 +81,7 @@ def test_latex_has_labels_bold_leaders_and_published_rows(shared, tmp_path):
 
 def test_a_folds_scores_are_brought_to_the_main_models_scale():
     def unseen(values):
-        return Unseen(None, None, Scores(values), None, None, None)
+        return Unseen(SimpleNamespace(evidence=[]), None, Scores(values), None, None, None)
 
     shared, own = np.random.default_rng(0).normal(size=(2, 50))
     pooled = unseen(7 * own + 3).on_the_scale_of(unseen(shared), unseen(7 * shared + 3))

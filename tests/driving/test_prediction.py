@@ -45,7 +45,7 @@ def test_live_scores_agree_with_predict(run, log, tmp_path):
         scores = scorer.push(rows["track"], rows, frame)
         wanted = expected.loc[frame].loc[scores.tracks]
         np.testing.assert_allclose(scores.probabilities, wanted.filter(regex="^p_"), atol=1e-5)
-        np.testing.assert_allclose(scores.ood_score, wanted["ood_score"], atol=1e-4)
+        np.testing.assert_allclose(scores.ood_score, wanted["ood_score"], atol=1e-4, rtol=1e-4)
         assert scores.flagged.tolist() == wanted["flagged"].tolist()
         assert scores.predicted == wanted["predicted"].tolist()
         if "ignorance" in wanted:

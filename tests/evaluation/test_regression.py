@@ -27,7 +27,7 @@ graphs = "mine"
 models = ["rsgnn"]
 presets = ["default"]
 ood_classes = ["bike"]
-config = { epochs = 12, calibration_folds = 0 }
+config = { epochs = 12, calibration_folds = 0, focal_sets = "confusion", impostors = 0 }
 """
 
 
