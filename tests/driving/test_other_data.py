@@ -95,12 +95,13 @@ def test_a_missing_value_is_no_evidence(run, log, tmp_path):
     assert rows["flagged"][rows["label"] == "bike"].all()
 
 
-def test_a_tracks_first_box_is_not_flagged_for_a_speed_that_nobody_measured(tmp_path):
+def test_a_speed_that_nobody_measured_is_no_surprise(tmp_path):
     table = drives(10, frames=40)  # Everything moves, at about 10 m/s.
     table["x_m"] += np.random.default_rng(0).normal(0, 0.03, len(table))
     run = road_graphs.train("custom", graphs=table_graphs(table, tmp_path / "train.csv"), ood_classes="bike")
     rows = predicted(run, table[table["label"] != "bike"], tmp_path / "a.csv")
-    assert rows.query("frame == 0")["flagged"].mean() < 0.1
+    assert rows.query("frame == 0")["evidence_surprise"].mean() < 1.5  # Known boxes average 1 nat.
+    assert rows.query("frame < 3")["flagged"].mean() < 0.2
     stops = drives(1).assign(x_m=lambda rows: rows["x_m"] - (rows["frame"] - 5).clip(0))
     assert predicted(run, stops, tmp_path / "b.csv").query("frame > 7")["flagged"].all()
 
