@@ -20,6 +20,12 @@ def kept_apart(numberings: Sequence[Array]) -> Array:
     return np.concatenate([numbers + shift for numbers, shift in zip(numberings, shifts, strict=False)])
 
 
+def shares_within(groups: Array) -> Array:
+    """For each row, 1 over the size of its group."""
+    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    return np.asarray(1 / sizes[group])
+
+
 def ranges(starts: Array, counts: Array) -> Array:
     """`arange(start, start + count)` for each pair, concatenated."""
     bounds = offsets(counts)

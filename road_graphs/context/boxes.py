@@ -26,6 +26,7 @@ class Boxes:
     features: Mapping[str, Array]
     """In their natural units."""
     confidence: Array
+    """The detector's score, for a run that has none among its features."""
     category: Array
     """A position among the plan's categories, or -1."""
     world: Array

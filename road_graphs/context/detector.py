@@ -6,6 +6,7 @@ from road_graphs.arrays import Array
 from road_graphs.context.boxes import Boxes, Described
 from road_graphs.context.memory import LONG_S, SHORT_S, Memory
 from road_graphs.context.plan import ContextPlan
+from road_graphs.storage.features import with_role
 
 CONFIDENCE = "confidence"
 _LEAST_RESIZING = 0.003
@@ -21,7 +22,9 @@ class ByTheDetector:
         """`gap_s` and `resizing` are the track's usual time and change of size from one box to the next."""
         plan = self._plan
         if plan.confidence:
-            usual, recent = self._confidence(boxes, [boxes.confidence] * 2)
+            scored = with_role(plan.features, "confidence")
+            confidence = boxes.features[scored.name] if scored else boxes.confidence
+            usual, recent = self._confidence(boxes, [confidence] * 2)
             yield CONFIDENCE, ("network", "scene"), usual
             yield "recent confidence", ("network",), recent
             yield "gaps", ("network",), np.log(gap_s)

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from road_graphs.arrays import Array, rows_by_pattern
+from road_graphs.arrays import Array, rows_by_pattern, shares_within
 
 # Each class starts from this many imaginary tracks with the pooled spread, which steadies rare classes.
 _PRIOR_TRACKS = 10
@@ -42,10 +42,7 @@ class ClassDensity(msgspec.Struct, dict=True):
         x, y = np.asarray(x), np.asarray(y)
         used = np.arange(x.shape[1]) if columns is None else np.array(columns, np.int64)
         x = x.take(used, axis=1).astype(np.result_type(x, np.float32), copy=False)
-        weights = np.ones(len(y))
-        if tracks is not None:
-            _, track, lengths = np.unique(np.asarray(tracks), return_inverse=True, return_counts=True)
-            weights = 1 / lengths[track]
+        weights = np.ones(len(y)) if tracks is None else shares_within(np.asarray(tracks))
         members = [np.flatnonzero(y == label) for label in np.unique(y)]
         is_given = ~np.isnan(x)
         x[~is_given] = 0

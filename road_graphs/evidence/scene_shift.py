@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import fdtrc
 
-from road_graphs.arrays import Array
+from road_graphs.arrays import Array, shares_within
 from road_graphs.context.memory import Change, Memory
 from road_graphs.evidence.base import Evidence
 from road_graphs.nn.heads import OpenWorldHead
@@ -61,11 +61,9 @@ class SceneShift(Evidence):
         self.limits = np.full_like(pooled, _MOST_DEVIATIONS)
         leans, agents = SceneNode(len(values))(known, self._leans(known, known.y), np.ones(len(known)))
         assert known.sequence is not None
-        sequence = np.unique(known.sequence, return_inverse=True)[1]
-        sequences = int(sequence.max()) + 1
+        sequences, evenly = len(np.unique(known.sequence)), shares_within(known.sequence)
         # What few agents explain by chance is no spread between sequences.
-        evenly = 1 / np.bincount(sequence)[sequence]
-        excess = np.array([_means_by(0 * sequence, lean**2 - 1 / agents, evenly, 1) for lean in leans])
+        excess = np.array([_means_by(0 * known.y, lean**2 - 1 / agents, evenly, 1) for lean in leans])
         self.degrees = max(sequences - 1, _FEWEST_DEGREES)
         self.between = np.fmax(excess, _LEAST_SPREAD**2) * (self.degrees + 2) / self.degrees
         self.limits = np.maximum(self.limits, _MOST_SPREADS * np.sqrt(self.between))

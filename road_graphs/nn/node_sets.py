@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from road_graphs.arrays import Array
+from road_graphs.arrays import Array, shares_within
 from road_graphs.context.boxes import Derived
 from road_graphs.context.plan import ContextPlan
 from road_graphs.nn.graph import Graph
@@ -73,10 +73,7 @@ class NodeSet:
     @cached_property
     def track_shares(self) -> Array:
         """They sum to 1 over each track."""
-        if self.track is None:
-            return np.ones(len(self))
-        _, track, lengths = np.unique(self.track, return_inverse=True, return_counts=True)
-        return np.asarray(1 / lengths[track])
+        return np.ones(len(self)) if self.track is None else shares_within(self.track)
 
     def likeliest(self, classes: int) -> Array:
         """The known class with the greatest logit."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from road_graphs.arrays import Array, pair_keys, run_starts
+from road_graphs.arrays import Array, kept_apart, pair_keys, run_starts
 from road_graphs.context.boxes import Boxes, Derived
 from road_graphs.context.context import Context
 from road_graphs.context.ground import fit_image_plane
@@ -59,7 +59,7 @@ def fit_plan(
     )
     if names := image_features(features):
         boxes = np.hstack([corners(names, nodes.features) for nodes in known])
-        sequence = np.concatenate([pair_keys(np.array(i), nodes.sequence) for i, nodes in enumerate(known)])
+        sequence = kept_apart([nodes.sequence for nodes in known])
         plan = replace(plan, image=fit_image_plane(boxes, np.concatenate([y[y >= 0] for _, y in tables]), sequence))
     found: defaultdict[tuple[str, tuple[Use, ...]], list[Array]] = defaultdict(list)
     for nodes, y in tables:
@@ -98,8 +98,7 @@ def _streams(plan: ContextPlan, nodes: Nodes, x: Array, windowing: Windowing) ->
     stream = pair_keys(nodes.sequence[agents], nodes.tick[agents] % lags[nodes.sequence[agents]])
     order = np.argsort(stream, kind="stable")
     world, ego = (np.column_stack([_detail(nodes, name) for name in pose]) for pose in (WORLD_POSE, EGO_POSE))
-    scored = with_role(plan.features, "confidence")
-    confidence = nodes.features[scored.name] if scored else _detail(nodes, DETECTOR_SCORE.name)
+    confidence = _detail(nodes, DETECTOR_SCORE.name)
     category = np.append(category_positions(nodes.category_names, plan), -1)[nodes.category]
     if "is_clutter" not in nodes.details.column_names:  # Unless boxes were matched, a label is made from the category.
         category[nodes.label >= 0] = -1

@@ -10,7 +10,7 @@ from road_graphs.context.boxes import Boxes, Derived
 from road_graphs.context.context import Context
 from road_graphs.context.plan import ContextPlan
 from road_graphs.motion import MEMORY_S
-from road_graphs.storage.features import names_of, with_role
+from road_graphs.storage.features import names_of
 from road_graphs.tasks.driving.contexts import category_positions
 from road_graphs.tasks.driving.live_features import Reading
 
@@ -28,13 +28,12 @@ class LiveContext:
         if reading is None:
             return derived
         features = dict(zip(names_of(self._plan.features), reading.features, strict=True))
-        scored = with_role(self._plan.features, "confidence")
         boxes = Boxes(
             time_s=np.full(len(tracks), time_s),
             slot=np.array([self._slot_of(track, time_s) for track in tracks]),
             x=x[1:],
             features=features,
-            confidence=features[scored.name] if scored else reading.confidence,
+            confidence=reading.confidence,
             category=category_positions(reading.categories or [""] * len(tracks), self._plan),
             world=reading.world,
             ego=reading.ego,
